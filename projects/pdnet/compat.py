@@ -1,0 +1,43 @@
+"""Every workaround for upstream, each with its reason. Import this before mmdet3d."""
+
+import importlib.machinery
+import importlib.util
+import sys
+import types
+import warnings
+from collections.abc import Callable
+from typing import NoReturn
+
+import torch
+
+
+class _MissingOps(types.ModuleType):
+    """Stands in for `mmcv._ext`: any op can be looked up, and none can be called."""
+
+    def __getattr__(self, name: str) -> Callable[..., NoReturn]:
+        if name.startswith('__'):
+            raise AttributeError(name)
+
+        def missing(*args: object, **kwargs: object) -> NoReturn:
+            raise RuntimeError(f'The op {name} needs compiled mmcv 2.1; mmcv-lite has no ops.')
+
+        return missing
+
+
+def _stand_in_for_mmcv_ops() -> None:
+    """mmdet3d looks up mmcv's compiled ops on import, even for models that call none."""
+    name = 'mmcv._ext'
+    if name not in sys.modules and importlib.util.find_spec(name) is None:
+        sys.modules[name] = module = _MissingOps(name)
+        module.__spec__ = importlib.machinery.ModuleSpec(name, loader=None)
+
+
+def cpu_has_bfloat16() -> bool:
+    """Whether the processor multiplies bfloat16 natively. Old torch cannot tell, and gets False."""
+    return getattr(torch.cpu, '_is_avx512_bf16_supported', lambda: False)()
+
+
+# OpenMMLab's last releases predate these deprecations, and users can do nothing about them.
+for _message in ('pkg_resources is deprecated', '.*torch.jit.', '.*TorchScript', '.*torch.cuda.amp'):
+    warnings.filterwarnings('ignore', message=_message)
+_stand_in_for_mmcv_ops()
