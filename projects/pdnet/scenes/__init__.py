@@ -1,0 +1,22 @@
+"""The scene folder: reading, writing and checking it. `docs/data.md` describes its files."""
+
+from pdnet.scenes.cloud import Cloud
+from pdnet.scenes.frames import Frame, View
+from pdnet.scenes.limits import IGNORE
+from pdnet.scenes.scene import Scene, SceneFolder
+from pdnet.scenes.text import read_ids
+from pdnet.scenes.write import FrameData, write_classes, write_scene, write_split
+
+__all__ = [
+    'IGNORE',
+    'Cloud',
+    'Frame',
+    'FrameData',
+    'Scene',
+    'SceneFolder',
+    'View',
+    'read_ids',
+    'write_classes',
+    'write_scene',
+    'write_split',
+]

@@ -1,0 +1,122 @@
+"""Colour, depth and label images, decoded no larger than they are wanted."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from pdnet.errors import InputError
+from pdnet.scenes.calibration import Size
+from pdnet.scenes.limits import IGNORE, MAX_PIXELS
+
+_WIDE_MODES = ('I;16', 'I;16B', 'I')  # what Pillow's versions call 16-bit grey
+
+
+@contextmanager
+def open_image(file: Path | IO[bytes], where: object = None) -> Iterator[Image.Image]:
+    """Open an image lazily. A fault in decoding it is an `InputError` about `where` or the file."""
+    where = where or file
+    too_large = f'{where}: larger than the {MAX_PIXELS // 10**6} megapixels an image may have'
+    try:
+        with Image.open(file, formats=('JPEG', 'PNG')) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise InputError(too_large)
+            yield image
+    except Image.DecompressionBombError as error:
+        raise InputError(too_large) from error
+    except UnidentifiedImageError as error:
+        raise InputError(f'{where}: empty, damaged, or neither JPEG nor PNG') from error
+    except (OSError, SyntaxError, ValueError) as error:
+        raise InputError(f'{where}: cannot read the image: {error}') from error
+
+
+def image_size(path: Path) -> Size:
+    """Width and height, from the header alone."""
+    with open_image(path) as image:
+        return image.size
+
+
+def read_colour(path: Path, size: Size) -> np.ndarray:
+    """Read any JPEG or PNG as (H, W, 3) uint8 RGB of `size`. EXIF rotation is not applied."""
+    image, box = _decode(path, None if path.suffix.lower() == '.png' else size)
+    if image.mode in _WIDE_MODES:
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode != 'RGB':
+        image = image.convert('RGB')
+    return np.array(image.resize(size, Image.Resampling.BILINEAR, box))
+
+
+def read_depth(path: Path, size: Size | None = None) -> np.ndarray:
+    """Read (H, W) uint16 millimetres, resized by nearest neighbour if `size` is given."""
+    image, _ = _decode(path, None)
+    if image.mode not in _WIDE_MODES:
+        raise InputError(
+            f'{path}: depth must be a 16-bit grey PNG in millimetres, not mode {image.mode}'
+        )
+    return resize_nearest(np.array(image, np.uint16), size)
+
+
+def read_label(path: Path, num_classes: int | None, size: Size | None = None) -> np.ndarray:
+    """Read (H, W) uint8 labels from a grey or palette PNG."""
+    values = np.array(_decode(path, None)[0])
+    if values.ndim == 3:
+        if values.shape[2] >= 3 and (values[..., :3] != values[..., :1]).any():
+            raise InputError(
+                f'{path}: a label image holds class numbers, but this one is in colour'
+            )
+        values = values[..., 0]
+    return checked_labels(resize_nearest(values, size), num_classes, path)
+
+
+def checked_labels(values: np.ndarray, num_classes: int | None, path: Path) -> np.ndarray:
+    """Turn labels of any type into a new uint8 array. Negative values, NaN and 255 mean none."""
+    values = np.ascontiguousarray(values)
+    if values.dtype != np.uint8:
+        values = np.where(values >= 0, values, np.uint8(IGNORE))
+    if values.dtype.kind == 'f':
+        fractional = values != np.rint(values)
+        if fractional.any():
+            raise InputError(f'{path}: label {values[fractional][0]:g} is not a whole number')
+    limit = num_classes or IGNORE
+    outside = (values >= limit) & (values != IGNORE)
+    if outside.any():
+        found = ', '.join(f'{value:g}' for value in np.unique(values[outside])[:8])
+        raise InputError(
+            f'{path}: labels outside classes.txt: {found}; '
+            f'labels run from 0 to {limit - 1}, and {IGNORE} or a negative value means none'
+        )
+    return values.astype(np.uint8)
+
+
+def resize_nearest(array: np.ndarray, size: Size | None) -> np.ndarray:
+    """Resize (h, w) values by taking the one under each new pixel's centre."""
+    height, width = array.shape
+    if size is None or tuple(size) == (width, height):
+        return array
+    rows = (2 * np.arange(size[1]) + 1) * height // (2 * size[1])
+    columns = (2 * np.arange(size[0]) + 1) * width // (2 * size[0])
+    return array.take(rows, axis=0).take(columns, axis=1)
+
+
+_Decoded = tuple[Image.Image, tuple[float, float, float, float] | None]
+
+
+def _decode(path: Path, at_least: Size | None) -> _Decoded:
+    """The image, and the box of it that the full picture covers if a JPEG was decoded smaller."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise InputError(f'{path}: {error.strerror}') from error
+    return _decode_version(path, at_least and tuple(at_least), (status.st_ctime_ns, status.st_size))
+
+
+@lru_cache(maxsize=4)  # a scene lifted from depth asks for its images again, as views
+def _decode_version(path: Path, at_least: Size | None, version: tuple[int, int]) -> _Decoded:
+    with open_image(path) as image:
+        draft = image.draft(None, at_least) if at_least else None
+        image.load()
+        return image, draft[1] if draft else None

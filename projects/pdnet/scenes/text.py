@@ -1,0 +1,103 @@
+"""The small text files of a scene folder: lists, class names, matrices and `meta.json`."""
+
+import json
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pdnet.errors import InputError
+from pdnet.scenes.limits import MAX_CLASSES, MAX_TEXT_BYTES
+
+_PUNCTUATION = str.maketrans(',;[]', '    ')
+_MSVC_NON_FINITE = re.compile(r'1\.#(INF|IND|QNAN)\d*')  # how Windows exporters print a lost pose
+
+
+def read_text(path: Path) -> str:
+    """Read a UTF-8 file, with or without a BOM, whatever its line ends."""
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise InputError(
+                f'{path}: larger than the {MAX_TEXT_BYTES >> 20} MB a text file may be'
+            )
+        text = path.read_text(encoding='utf-8-sig')
+    except OSError as error:
+        raise InputError(f'{path}: {error.strerror}') from error
+    except UnicodeDecodeError as error:
+        raise InputError(f'{path}: not UTF-8 text; save it as UTF-8') from error
+    if '\0' in text:
+        raise InputError(f'{path}: not UTF-8 text; save it as UTF-8')
+    return text
+
+
+def check_id(scene_id: str, origin: Path) -> None:
+    """Refuse an id that is not a plain folder name. `origin` is where it was found."""
+    if not scene_id or scene_id.startswith('.') or re.search(r'[/\\]', scene_id):
+        raise InputError(
+            f'{origin}: {scene_id!r} is no scene id; an id is a folder name, not a path'
+        )
+
+
+def read_ids(path: str | Path) -> list[str]:
+    """Read scene ids, one a line, in order. Blank lines, `#` lines and repeats are dropped."""
+    path = Path(path)
+    lines = (line.strip() for line in read_text(path).splitlines())
+    ids = list(dict.fromkeys(line for line in lines if line and not line.startswith('#')))
+    for scene_id in ids:
+        check_id(scene_id, path)
+    return ids
+
+
+def read_classes(path: Path) -> tuple[str, ...]:
+    """Read class names, where line i (from 0) names label i."""
+    names = tuple(line.strip() for line in read_text(path).rstrip().splitlines())
+    if not 0 < len(names) <= MAX_CLASSES:
+        raise InputError(
+            f'{path}: needs 1 to {MAX_CLASSES} names, one a line, but has {len(names)}'
+        )
+    for number, name in enumerate(names, 1):
+        if not name or name.startswith('#'):
+            raise InputError(
+                f'{path}: line {number} is {"a comment" if name else "blank"}, which leaves '
+                'the labels after it in doubt; delete it, or put a class name there'
+            )
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise InputError(f'{path}: {name!r} is listed {count} times')
+    return names
+
+
+def read_meta(path: Path) -> dict[str, Any]:
+    """Read a JSON object; an absent file is an empty one."""
+    if not path.is_file():
+        return {}
+    try:
+        meta = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError(f'{path}: not valid JSON: {error}') from error
+    if not isinstance(meta, dict):
+        raise InputError(f'{path}: must hold a JSON object')
+    return meta
+
+
+def read_matrix(path: Path, shapes: tuple[tuple[int, int], ...]) -> np.ndarray:
+    """Read a float64 matrix of one of `shapes`, written a row a line or all on one line."""
+    text = _MSVC_NON_FINITE.sub('inf', read_text(path)).translate(_PUNCTUATION)
+    rows = []
+    for number, line in enumerate(text.splitlines(), 1):
+        try:
+            row = [float(word) for word in line.partition('#')[0].split()]
+        except ValueError as error:
+            raise InputError(f'{path}: line {number}: {error}') from error
+        if row:
+            rows.append(row)
+    lengths = [len(row) for row in rows]
+    for height, width in shapes:
+        if lengths in ([width] * height, [width * height]):
+            return np.array(rows).reshape(height, width)
+    wanted = ' or '.join(f'{height}x{width}' for height, width in shapes)
+    found = f'rows of {", ".join(map(str, lengths[:8]))} numbers' if rows else 'no numbers'
+    hint = '; decimals take a point, not a comma' if max(lengths, default=0) > 4 else ''
+    raise InputError(f'{path}: expected a {wanted} matrix, found {found}{hint}')

@@ -1,0 +1,122 @@
+"""Writing a scene folder. A scene or list appears whole or not at all."""
+
+import json
+import shutil
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from pdnet.errors import InputError
+from pdnet.scenes.pointfiles import point_table, write_ply
+from pdnet.scenes.text import check_id, read_meta
+
+_PNG_SIGNATURE = b'\x89PNG'
+
+
+@dataclass(frozen=True)
+class FrameData:
+    """A frame to write. An image given as bytes is an encoded file, and is stored as it is."""
+
+    name: str
+    colour: np.ndarray | bytes  # (H, W, 3) uint8 RGB, stored as PNG
+    pose: np.ndarray  # (4, 4) camera-to-world
+    depth: np.ndarray | bytes | None = None  # (h, w) uint16 millimetres
+    label: np.ndarray | None = None  # (h, w) uint8
+    intrinsics: np.ndarray | None = None  # (3, 3), where it differs from the scene's
+
+
+def write_scene(
+    root: str | Path,
+    scene_id: str,
+    *,
+    xyz: np.ndarray | None = None,
+    colour: np.ndarray | None = None,
+    labels: np.ndarray | None = None,
+    intensity: np.ndarray | None = None,
+    frames: Iterable[FrameData] = (),
+    intrinsics: np.ndarray | None = None,
+    meta: Mapping[str, Any] | None = None,
+) -> Path:
+    """Write `root/scenes/scene_id`, taking `frames` one at a time, and return its path.
+
+    Without `xyz` there is no `points.ply`. A scene that is already there is replaced only if its
+    `meta.json` names the same `source` as `meta`, so that an importer never destroys other data.
+    """
+    check_id(scene_id, Path(root))
+    folder = Path(root) / 'scenes' / scene_id
+    source = (meta or {}).get('source')
+    if folder.exists() and (
+        source is None or read_meta(folder / 'meta.json').get('source') != source
+    ):
+        raise InputError(
+            f'{folder}: another scene is already there; move it or choose another root'
+        )
+    partial, replaced = (
+        folder.with_name(f'.{scene_id}.{state}') for state in ('partial', 'replaced')
+    )
+    for leftover in (partial, replaced):
+        shutil.rmtree(leftover, ignore_errors=True)
+    partial.mkdir(parents=True)
+    try:
+        if xyz is not None:
+            if labels is not None and labels.dtype.itemsize == 8:  # PLY has no 64-bit integers
+                labels = labels.astype(np.int32)
+            write_ply(partial / 'points.ply', point_table(xyz, colour, labels, intensity))
+        if intrinsics is not None:
+            (partial / 'intrinsics.txt').write_bytes(_encode_matrix(intrinsics))
+        for frame in frames:
+            _write_frame(partial, frame)
+        if meta:
+            (partial / 'meta.json').write_text(json.dumps(meta, indent=1) + '\n')
+        if folder.exists():
+            folder.rename(replaced)
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    shutil.rmtree(replaced, ignore_errors=True)
+    return folder
+
+
+def write_classes(root: str | Path, classes: Iterable[str]) -> None:
+    """Write `root/classes.txt`."""
+    write_lines(Path(root) / 'classes.txt', classes)
+
+
+def write_split(root: str | Path, name: str, ids: Iterable[str]) -> None:
+    """Write `root/splits/NAME.txt`."""
+    write_lines(Path(root) / 'splits' / f'{name}.txt', ids)
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    """Write a UTF-8 list file, and any folders above it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f'.{path.name}.partial')
+    partial.write_text(''.join(f'{line}\n' for line in lines), encoding='utf-8')
+    partial.replace(path)
+
+
+def encode_png(image: np.ndarray) -> bytes:
+    """Encode (H, W) uint8 or uint16 values, or (H, W, 3) RGB, favouring speed over size."""
+    return cv2.imencode('.png', image[..., ::-1] if image.ndim == 3 else image)[1].tobytes()
+
+
+def _encode_matrix(matrix: np.ndarray) -> bytes:
+    return ''.join(' '.join(map(repr, row)) + '\n' for row in matrix.tolist()).encode()
+
+
+def _write_frame(folder: Path, frame: FrameData) -> None:
+    def put(kind: str, suffix: str, content: bytes) -> None:
+        (folder / kind).mkdir(exist_ok=True)
+        (folder / kind / f'{frame.name}{suffix}').write_bytes(content)
+
+    for kind, image in (('color', frame.colour), ('depth', frame.depth), ('label', frame.label)):
+        if image is not None:
+            content = image if isinstance(image, bytes) else encode_png(image)
+            put(kind, '.png' if content.startswith(_PNG_SIGNATURE) else '.jpg', content)
+    put('pose', '.txt', _encode_matrix(frame.pose))
+    if frame.intrinsics is not None:
+        put('intrinsics', '.txt', _encode_matrix(frame.intrinsics))
