@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import pdnet.compat  # noqa: F401
+from pdnet.sources.synthetic import write_rooms
 
 
 def pytest_runtest_setup(item):
@@ -20,3 +21,23 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip('needs real sample data; set PDNET_TEST_DATA')
     return folder
+
+
+@pytest.fixture(scope='session')
+def rooms(tmp_path_factory):
+    """Synthetic rooms, six to train and three to validate. Copy the folder before changing it."""
+    root = tmp_path_factory.mktemp('rooms')
+    write_rooms(root, train=6, val=3, views=3, size=(64, 48), seed=0)
+    return root
+
+
+@pytest.fixture(scope='session')
+def trained(rooms, tmp_path_factory):
+    """The work dir of a tiny run through both phases, with `tiny.py` and `iter_6.pth`."""
+    from tests.support import build_runner, tiny_config
+
+    work_dir = tmp_path_factory.mktemp('trained')
+    cfg = tiny_config(rooms, work_dir)
+    cfg.dump(work_dir / 'tiny.py')
+    build_runner(cfg).train()
+    return work_dir

@@ -1,7 +1,9 @@
 """Every workaround for upstream, each with its reason. Import this before mmdet3d."""
 
+import ctypes
 import importlib.machinery
 import importlib.util
+import platform
 import sys
 import types
 import warnings
@@ -37,7 +39,21 @@ def cpu_has_bfloat16() -> bool:
     return getattr(torch.cpu, '_is_avx512_bf16_supported', lambda: False)()
 
 
+def keep_freed_memory() -> None:
+    """Let glibc reuse large blocks. Otherwise a CPU step faults all its activations in anew."""
+    if platform.libc_ver()[0] == 'glibc':
+        trim_threshold, mmap_threshold, gigabyte = -1, -3, 1 << 30
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2 * gigabyte - 1)
+        libc.mallopt(mmap_threshold, gigabyte // 4)
+
+
 # OpenMMLab's last releases predate these deprecations, and users can do nothing about them.
-for _message in ('pkg_resources is deprecated', '.*torch.jit.', '.*TorchScript', '.*torch.cuda.amp'):
+for _message in (
+    'pkg_resources is deprecated',
+    '.*torch.jit.',
+    '.*TorchScript',
+    '.*torch.cuda.amp',
+):
     warnings.filterwarnings('ignore', message=_message)
 _stand_in_for_mmcv_ops()

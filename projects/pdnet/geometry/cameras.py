@@ -1,7 +1,7 @@
 """Pinhole projection.
 
-A projection is a (3, 4) matrix that takes a homogeneous point to (u z, v z, z), where z is the depth
-along the optical axis and pixel i covers u in [i, i + 1).
+A projection is a (3, 4) matrix that takes a homogeneous point to (u z, v z, z), where z is the
+depth along the optical axis and pixel i covers u in [i, i + 1).
 """
 
 import torch

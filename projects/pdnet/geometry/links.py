@@ -54,8 +54,8 @@ def link_points(
 ) -> Links:
     """Link each point to its pixel in every view of its own scene that sees it.
 
-    A view sees a point that is in front of it, inside its image and within `tolerance` metres of its
-    depth map. A tolerance of None skips the last test, as suits single LiDAR sweeps.
+    A view sees a point that is in front of it, inside its image and within `tolerance` metres of
+    its depth map. A tolerance of None skips the last test, as suits single LiDAR sweeps.
 
     Args:
         xyz: (N, 3) float32 points in the coordinates that the projections expect.
@@ -69,7 +69,9 @@ def link_points(
     projected, view_ids = [], []
     starts = accumulate(view_counts, initial=0)
     ids = torch.arange(shape[0] + slots, device=xyz.device, dtype=torch.int32)
-    for points, start, count in zip(xyz.split(list(point_counts)), starts, view_counts, strict=False):
+    for points, start, count in zip(
+        xyz.split(list(point_counts)), starts, view_counts, strict=False
+    ):
         # A zero matrix fills a slot that the scene has no view for; it sees nothing.
         cameras = F.pad(views.projections[start : start + count], (0, 0, 0, 0, 0, slots - count))
         projected.append(project(points, cameras))
@@ -78,7 +80,9 @@ def link_points(
     u, v = u / z, v / z
     inside = ((z > 0) & (u >= 0) & (u < shape[2]) & (v >= 0) & (v < shape[1])).nonzero()[:, 0]
     view = torch.cat(view_ids).flatten()[inside].long()
-    links = Links(inside // max(slots, 1), view, v[inside].long(), u[inside].long(), z[inside], shape)
+    links = Links(
+        inside // max(slots, 1), view, v[inside].long(), u[inside].long(), z[inside], shape
+    )
     if tolerance is None:
         return links
     seen = _unoccluded(links, views, tolerance).nonzero()[:, 0]

@@ -46,7 +46,7 @@ class Pairs:
 
 
 def pair_up(links: Links, voxel: Tensor, voxels: int, stride: int) -> Pairs:
-    """The distinct pairs of the links' (P,) voxels, out of `voxels`, and their cells at `stride`."""
+    """Pair each link's voxel, one of `voxels`, with its cell at `stride`, and drop repeats."""
     grid = links.grid(stride)
     pixels = grid[0] * grid[1] * grid[2]
     keys = voxel.long() * pixels + links.cells(stride)

@@ -1,0 +1,1 @@
+"""From a scene folder to flat batches: splits, dataset, transforms and sampler."""

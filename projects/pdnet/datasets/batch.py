@@ -1,0 +1,141 @@
+"""The flat batch that workers hand to the device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from mmengine.registry import FUNCTIONS
+from torch import Tensor
+
+from pdnet.geometry.cameras import mirror
+from pdnet.tree import map_tensors
+
+_PER_POINT = ('xyz', 'colour', 'intensity', 'labels')
+_PER_VIEW = ('images', 'depth', 'projections', 'has_depth', 'image_jitter')
+_PER_SCENE = ('point_counts', 'view_counts', 'labelled', 'mixable', 'motion', 'colour_jitter')
+
+
+@dataclass(frozen=True)
+class PseudoLabels:
+    """A teacher's labels for the unlabelled scenes of a batch; `IGNORE` where it deleted one."""
+
+    points: Tensor  # one for each of their points
+    pixels: Tensor  # one for each cell of their views' label grids, flattened
+
+
+@dataclass(frozen=True)
+class SceneBatch:
+    """Points and views of B scenes, scene after scene, with labelled scenes first.
+
+    Augmentations of points and colours are affine maps that were drawn but not yet applied. The
+    points therefore still match the projections, and a teacher can be shown the plain scenes.
+    """
+
+    xyz: Tensor  # (N, 3) float32
+    colour: Tensor  # (N, 3) uint8
+    intensity: Tensor  # (N,) float16
+    labels: Tensor  # (N,) uint8
+
+    images: Tensor  # (V, H, W, 3) uint8
+    depth: Tensor  # (V, H, W) int16 that holds uint16 millimetres, which old torch lacks
+    projections: Tensor  # (V, 3, 4)
+    has_depth: tuple[bool, ...]  # (V,)
+    image_jitter: Tensor  # (V, 3, 4) on colours in [0, 1]
+
+    point_counts: tuple[int, ...]  # (B,)
+    view_counts: tuple[int, ...]  # (B,)
+    labelled: tuple[bool, ...]  # (B,)
+    mixable: tuple[bool, ...]  # (B,) may share its voxel grid with another scene
+    motion: Tensor  # (B, 3, 4) on xyz
+    colour_jitter: Tensor  # (B, 3, 4) on colours in [0, 1]
+
+    pseudo: PseudoLabels | None = None  # attached on the device, by a hook
+
+    def __len__(self) -> int:
+        return len(self.point_counts)
+
+    @classmethod
+    def concatenate(cls, batches: Sequence['SceneBatch']) -> 'SceneBatch':
+        """Join batches, in order."""
+        joined: dict[str, Any] = {}
+        for name in _PER_POINT + _PER_VIEW + _PER_SCENE:
+            parts = [getattr(batch, name) for batch in batches]
+            joined[name] = _join(parts) if isinstance(parts[0], Tensor) else sum(parts, ())
+        return cls(**joined)
+
+    def scenes(self, start: int, stop: int) -> 'SceneBatch':
+        """The scenes from `start` up to `stop`, without a copy."""
+        points = slice(sum(self.point_counts[:start]), sum(self.point_counts[:stop]))
+        views = slice(sum(self.view_counts[:start]), sum(self.view_counts[:stop]))
+        return SceneBatch(
+            **self._take(_PER_POINT, points),
+            **self._take(_PER_VIEW, views),
+            **self._take(_PER_SCENE, slice(start, stop)),
+        )
+
+    def points(self, rows: Tensor) -> 'SceneBatch':
+        """A batch of one scene, with only the points at these indices."""
+        return replace(self, point_counts=(len(rows),), **self._take(_PER_POINT, rows))
+
+    def views(self, start: int, stop: int) -> 'SceneBatch':
+        """A batch of one scene, with only its views from `start` up to `stop`."""
+        kept = self._take(_PER_VIEW, slice(start, stop))
+        return replace(self, view_counts=(len(kept['images']),), **kept)
+
+    def unlabelled(self) -> 'SceneBatch':
+        """The unlabelled scenes."""
+        return self.scenes(sum(self.labelled), len(self))
+
+    def with_blank_view(self) -> 'SceneBatch':
+        """A batch that had no views, with one that sees nothing, so that the 2D branch can run."""
+        blank: dict[str, Any] = {
+            name: empty.new_zeros(1, *empty.shape[1:]) if isinstance(empty, Tensor) else (True,)
+            for name, empty in self._take(_PER_VIEW, slice(None)).items()
+        }
+        return replace(self, view_counts=(1, *self.view_counts[1:]), **blank)
+
+    def mirrored(self) -> 'SceneBatch':
+        """With every view flipped left to right."""
+        return replace(
+            self,
+            images=self.images.flip(2),
+            depth=self.depth.flip(2),
+            projections=mirror(self.projections, self.images.shape[2]),
+        )
+
+    def plain(self) -> 'SceneBatch':
+        """Without motion, jitter or mixing."""
+        eye = torch.eye(3, 4, device=self.xyz.device)
+        return replace(
+            self,
+            motion=eye.expand_as(self.motion),
+            colour_jitter=eye.expand_as(self.colour_jitter),
+            image_jitter=eye.expand_as(self.image_jitter),
+            mixable=(False,) * len(self),
+        )
+
+    def pin_memory(self) -> 'SceneBatch':
+        """Called by torch's DataLoader."""
+        return map_tensors(Tensor.pin_memory, self)
+
+    def _take(self, names: Sequence[str], rows: slice | Tensor) -> dict[str, Any]:
+        return {name: getattr(self, name)[rows] for name in names}
+
+
+def _join(parts: list[Tensor]) -> Tensor:
+    """`torch.cat`, straight into shared memory when a worker calls it."""
+    shape = (sum(map(len, parts)), *parts[0].shape[1:])
+    out = parts[0].new_empty(shape)
+    if torch.utils.data.get_worker_info() is not None and out.numel():
+        out.set_(torch.UntypedStorage._new_shared(out.nbytes), 0, shape)
+    return torch.cat(parts, out=out)
+
+
+@FUNCTIONS.register_module()
+def collate_scenes(items: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Join a dataset's items into one flat batch and a list of data samples."""
+    return dict(
+        inputs=SceneBatch.concatenate([item['inputs'] for item in items]),
+        data_samples=[item['data_samples'] for item in items],
+    )

@@ -1,0 +1,107 @@
+"""The first step of every pipeline: read a scene into a batch of one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from mmcv.transforms import BaseTransform
+from mmdet3d.registry import TRANSFORMS
+from mmdet3d.structures import Det3DDataSample, PointData
+
+from pdnet.datasets.batch import SceneBatch
+from pdnet.scenes import Cloud, Frame, View
+
+
+@TRANSFORMS.register_module()
+class LoadScene(BaseTransform):
+    """Read a scene's points and some of its views.
+
+    Required keys: scene, labelled, rng. Added keys: inputs (a `SceneBatch`), data_samples.
+
+    Args:
+        image_size: (width, height) that every view is resized to.
+        views: How many frames to read at most. None reads them all.
+        training: Draw the frames at random, and read no truth for scoring. Otherwise they are
+            evenly spaced, and the data sample carries 3D and 2D truth.
+        centre: Move the scene's middle to x = y = 0 and its floor to z = 0.
+    """
+
+    def __init__(
+        self,
+        image_size: tuple[int, int],
+        views: int | None = None,
+        training: bool = False,
+        centre: bool = True,
+    ) -> None:
+        self.image_size = (image_size[0], image_size[1])
+        self.views = views
+        self.training = training
+        self.centre = centre
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        scene = results['scene']
+        cloud = scene.read_cloud(labels=results['labelled'])
+        frames = self.choose(scene.frames, results['rng'])
+        views = [frame.read_view(self.image_size, cloud.origin) for frame in frames]
+        batch = pack_scene(cloud, views, self.image_size, results['labelled'], self.centre)
+        sample = Det3DDataSample(metainfo=dict(scene=scene))
+        if not self.training:
+            sample.set_metainfo(dict(frames=[(frame.name, frame.size) for frame in frames]))
+            sample.usable = None if cloud.usable is None else torch.tensor(cloud.usable)
+            sample.gt_pts_seg = PointData(pts_semantic_mask=torch.tensor(cloud.labels))
+            sample.gt_frames = {f.name: torch.tensor(f.read_label()) for f in frames if f.has_label}
+        return results | dict(inputs=batch, data_samples=sample)
+
+    def choose(self, frames: Sequence[Frame], rng: np.random.Generator) -> list[Frame]:
+        """The frames to read."""
+        count = len(frames) if self.views is None else min(self.views, len(frames))
+        if self.training:
+            return [frames[index] for index in rng.choice(len(frames), count, replace=False)]
+        return [frames[(2 * index + 1) * len(frames) // (2 * count)] for index in range(count)]
+
+
+def pack_scene(
+    cloud: Cloud, views: Sequence[View], image_size: tuple[int, int], labelled: bool, centre: bool
+) -> SceneBatch:
+    """The usable points of a cloud and its views, as an unaugmented batch of one scene."""
+    keep = slice(None) if cloud.usable is None else cloud.usable
+    xyz = cloud.xyz[keep]
+    shift = _anchor(xyz) if centre else -cloud.origin.astype(np.float32)
+    intensity = np.zeros(len(xyz)) if cloud.intensity is None else cloud.intensity[keep]
+
+    width, height = image_size
+    images = np.empty((len(views), height, width, 3), np.uint8)
+    depth = np.zeros((len(views), height, width), np.uint16)
+    projections = np.empty((len(views), 3, 4), np.float32)
+    for index, view in enumerate(views):
+        images[index], projections[index] = view.image, view.projection
+        if view.depth is not None:
+            depth[index] = view.depth
+    projections[:, :, 3] += projections[:, :, :3] @ shift
+
+    eye = torch.eye(3, 4)
+    return SceneBatch(
+        xyz=torch.from_numpy(xyz - shift),
+        colour=torch.tensor(cloud.colour[keep]),
+        intensity=torch.from_numpy(intensity.astype(np.float16)),
+        labels=torch.tensor(cloud.labels[keep]),
+        images=torch.from_numpy(images),
+        depth=torch.from_numpy(depth.view(np.int16)),
+        projections=torch.from_numpy(projections),
+        has_depth=tuple(view.depth is not None for view in views),
+        image_jitter=eye.expand(len(views), 3, 4),
+        point_counts=(len(xyz),),
+        view_counts=(len(views),),
+        labelled=(labelled,),
+        mixable=(False,),
+        motion=eye[None],
+        colour_jitter=eye[None],
+    )
+
+
+def _anchor(xyz: np.ndarray) -> np.ndarray:
+    """The scene's middle at the height of its floor, undisturbed by stray points."""
+    sample = np.sort(xyz[:: max(len(xyz) // 4096, 1)].T)
+    middle, low = sample[:, sample.shape[1] // 2], sample[:, sample.shape[1] // 100]
+    return np.array([middle[0], middle[1], low[2]], np.float32)

@@ -1,0 +1,1 @@
+"""The runner, the training loop and their hooks."""

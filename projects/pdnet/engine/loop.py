@@ -1,0 +1,122 @@
+"""The two-phase training loop."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmdet3d.registry import LOOPS
+from mmengine.optim import OptimWrapper
+from mmengine.runner import BaseLoop, IterBasedTrainLoop, Runner
+from torch import nn
+
+from pdnet.datasets.sampler import Plan
+from pdnet.engine.graphs import GraphedTrainStep
+from pdnet.errors import InputError
+from pdnet.models.segmentors.base import SceneSegmentor
+
+
+@LOOPS.register_module()
+class SemiSupervisedTrainLoop(IterBasedTrainLoop):
+    """Trains on labelled scenes, then on labelled and unlabelled ones together.
+
+    In both phases an epoch has as many steps as the whole training split has batches.
+
+    Args:
+        runner: Passed by mmengine.
+        dataloader: Its config, with a `StepSampler`. `batch_size` is the total over all devices.
+        labelled_epochs: Epochs of the first phase.
+        mixed_epochs: Epochs of the second.
+        max_iters: If given, the run has this many steps, and both phases scale to fit.
+        unlabelled_share: The share of a mixed batch that is unlabelled.
+        val_interval: Steps between validations. The last step always validates.
+        cuda_graphs: Replay steps as CUDA graphs where that is possible: on one GPU, with the Triton
+            backend, and without a gradient scaler or gradient accumulation.
+    """
+
+    def __init__(
+        self,
+        runner: Runner,
+        dataloader: dict,
+        labelled_epochs: float = 100,
+        mixed_epochs: float = 50,
+        max_iters: int | None = None,
+        unlabelled_share: float = 0.5,
+        val_interval: int = 1000,
+        cuda_graphs: bool = True,
+    ) -> None:
+        self.batch_size = dataloader['batch_size']
+        if self.batch_size % runner.world_size:
+            raise InputError(
+                f'train_dataloader.batch_size is the total over devices, and {self.batch_size} '
+                f'does not divide among {runner.world_size}'
+            )
+        # The parent's constructor would start the workers before a resumed step is known.
+        BaseLoop.__init__(
+            self, runner, dict(dataloader, batch_size=self.batch_size // runner.world_size)
+        )
+        dataset = self.dataloader.dataset
+        runner.visualizer.dataset_meta = dataset.metainfo
+
+        epochs = labelled_epochs + mixed_epochs
+        if max_iters is None:
+            max_iters = round(epochs * max(round(len(dataset) / self.batch_size), 1))
+        if max_iters < 1 or epochs <= 0:
+            raise InputError('train_cfg leaves no step to train')
+        self._max_iters, self._iter, self._max_epochs, self._epoch = max_iters, 0, 1, 0
+        self.mixed_from = round(max_iters * labelled_epochs / epochs)
+        self.unlabelled_per_batch = min(
+            round(self.batch_size * unlabelled_share), self.batch_size - 1
+        )
+        self.val_interval = val_interval
+        self.cuda_graphs = cuda_graphs
+        self.stop_training = False
+
+    @property
+    def graphed(self) -> bool:
+        """Whether steps run as CUDA graphs."""
+        model, wrapper = self.runner.model, self.runner.optim_wrapper
+        capturable = isinstance(model, SceneSegmentor) and model.capturable  # never when wrapped
+        plain = type(wrapper) is OptimWrapper and wrapper._accumulative_counts == 1
+        return self.cuda_graphs and capturable and plain
+
+    def run(self) -> nn.Module:
+        runner = self.runner
+        self.train_step = (
+            GraphedTrainStep(runner.model) if self.graphed else runner.model.train_step
+        )
+        steps = range(self._iter, self._max_iters)
+        plan = Plan(steps, self.batch_size, self.mixed_from, self.unlabelled_per_batch)
+        self.dataloader.sampler.plan = plan
+        if runner.rank == 0:
+            labelled = ''.join(f'{scene}\n' for scene in self.dataloader.dataset.split.labelled)
+            Path(runner.work_dir, 'labelled.txt').write_text(labelled, encoding='utf-8')
+        runner.logger.info(
+            f'{self._max_iters} steps; the first {self.mixed_from} are labelled only.'
+        )
+
+        runner.call_hook('before_train')
+        runner.call_hook('before_train_epoch')
+        runner.model.train()
+        for data_batch in self.dataloader:
+            self.run_iter(data_batch)
+            if self.stop_training:
+                break
+            due = self._iter % self.val_interval == 0 or self._iter == self._max_iters
+            if due and runner.val_loop is not None:
+                runner.val_loop.run()
+                runner.model.train()
+        runner.call_hook('after_train_epoch')
+        runner.call_hook('after_train')
+        return runner.model
+
+    def run_iter(self, data_batch: dict[str, Any]) -> None:
+        runner = self.runner
+        # Dropout, too, depends on the step alone, so a resumed run repeats an unbroken one.
+        seed = np.random.SeedSequence([runner.seed, self._iter, runner.rank]).generate_state(1)
+        torch.manual_seed(int(seed[0]))
+        where = dict(batch_idx=self._iter, data_batch=data_batch)
+        runner.call_hook('before_train_iter', **where)
+        outputs = self.train_step(data_batch, optim_wrapper=runner.optim_wrapper)
+        runner.call_hook('after_train_iter', **where, outputs=outputs | data_batch.get('log', {}))
+        self._iter += 1

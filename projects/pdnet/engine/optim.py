@@ -1,0 +1,83 @@
+"""The optimiser's groups and its schedule."""
+
+import inspect
+import logging
+from typing import Any
+
+import torch
+from mmdet3d.registry import OPTIM_WRAPPER_CONSTRUCTORS, PARAM_SCHEDULERS
+from mmengine.logging import MMLogger
+from mmengine.optim import DefaultOptimWrapperConstructor, OptimWrapper
+from mmengine.optim.scheduler import _ParamScheduler
+from torch import nn
+
+
+@OPTIM_WRAPPER_CONSTRUCTORS.register_module()
+class GroupedOptimWrapperConstructor(DefaultOptimWrapperConstructor):
+    """Reads `paramwise_cfg` as mmengine does, and builds an optimiser that steps in a few launches.
+
+    mmengine makes, and logs, a group for every parameter. Here parameters with equal settings share
+    one, and the optimiser is fused where torch can do that.
+    """
+
+    def __call__(self, model: nn.Module) -> OptimWrapper:
+        optimizer = getattr(torch.optim, str(self.optimizer_cfg['type']), None)
+        fusable = optimizer is not None and 'fused' in inspect.signature(optimizer).parameters
+        if fusable and (next(model.parameters()).is_cuda or torch.__version__ >= '2.4'):
+            self.optimizer_cfg = {'fused': True, **self.optimizer_cfg}
+        logger = MMLogger.get_current_instance()
+        logger.addFilter(quiet := lambda record: record.levelno > logging.WARNING)
+        try:
+            return super().__call__(model)
+        finally:
+            logger.removeFilter(quiet)
+
+    def add_params(
+        self, params: list[dict], module: nn.Module, prefix: str = '', **kwargs: Any
+    ) -> None:
+        super().add_params(params, module, prefix, **kwargs)
+        if prefix:  # the parent recurses through here
+            return
+        groups: dict[tuple, dict] = {}
+        for group in params:
+            weights = [weight for weight in group.pop('params') if weight.requires_grad]
+            if weights:
+                groups.setdefault(tuple(group.items()), dict(group, params=[]))['params'] += weights
+        params[:] = groups.values()
+
+
+@PARAM_SCHEDULERS.register_module()
+class WarmupPolyLR(_ParamScheduler):
+    """A linear warm-up over a share of the run, then polynomial decay to zero.
+
+    The rate is a function of the step and the run's length, so it follows `train_cfg.max_iters`,
+    also in a resumed run. A warm-up with a power of 1 is the linear one-cycle schedule.
+    """
+
+    def __init__(
+        self,
+        optimizer: OptimWrapper,
+        end: int,
+        power: float = 0.9,
+        warmup: float = 0.0,
+        by_epoch: bool = False,
+        epoch_length: int | None = None,  # mmengine passes it to every scheduler
+    ) -> None:
+        self.power = power
+        self.warmup_steps = int(warmup * end)
+        super().__init__(optimizer, 'lr', end=end, by_epoch=by_epoch)
+
+    def _get_value(self) -> list[float]:
+        if self.last_step < self.warmup_steps:
+            factor = (self.last_step + 1) / (self.warmup_steps + 1)
+        else:
+            factor = ((self.end - self.last_step) / (self.end - self.warmup_steps)) ** self.power
+        return [factor * base for base in self.base_values]
+
+    def state_dict(self) -> dict[str, int]:
+        return dict(step=self._global_step)
+
+    def load_state_dict(self, state_dict: dict[str, int]) -> None:
+        self._global_step = self.last_step = state_dict['step'] - 1
+        self.optimizer._global_step = state_dict['step']
+        self.step()

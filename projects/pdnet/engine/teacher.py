@@ -1,0 +1,85 @@
+"""The pseudo-label prediction stream, Eq. 1."""
+
+import copy
+from typing import Any
+
+import torch
+from mmdet3d.registry import HOOKS
+from mmengine.hooks import Hook
+from mmengine.model import is_model_wrapper
+from mmengine.runner import Runner
+from torch import Tensor, nn
+
+from pdnet.engine.checkpoint import load_state
+from pdnet.errors import InputError
+
+
+def student_of(runner: Runner) -> nn.Module:
+    """The trained model, without its distributed wrapper."""
+    return runner.model.module if is_model_wrapper(runner.model) else runner.model
+
+
+@HOOKS.register_module()
+class EMATeacherHook(Hook):
+    """Keeps a teacher: a copy of the model in eval mode that follows its moving average.
+
+    Parameters and normalisation statistics are averaged from step 0. Frozen parameters are shared.
+    A checkpoint holds both `streams`, and the tested one as its `state_dict`.
+
+    Args:
+        momentum: The paper's t_ema, the largest weight that the teacher gives its own past.
+        tested: 'student' or 'teacher': the stream that is validated, tested and used to predict.
+    """
+
+    def __init__(self, momentum: float = 0.999, tested: str = 'student') -> None:
+        if tested not in ('student', 'teacher'):
+            raise InputError(f"the tested stream is 'student' or 'teacher', not {tested!r}")
+        self.momentum = momentum
+        self.tested = tested
+        self.teacher: nn.Module | None = None
+        self._resumed: dict[str, dict[str, Tensor]] | None = None
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        """A resumed run continues both streams. Any other use takes the tested one."""
+        if runner._resume:
+            self._resumed = checkpoint.get('streams')
+        elif 'streams' in checkpoint:
+            checkpoint['state_dict'] = checkpoint['streams'][self.tested]
+
+    def before_train(self, runner: Runner) -> None:
+        student = student_of(runner)
+        frozen = {id(weight): weight for weight in student.parameters() if not weight.requires_grad}
+        self.teacher = copy.deepcopy(student, memo=frozen).requires_grad_(False).eval()
+        if self._resumed is not None:
+            load_state(student, self._resumed['student'])
+            load_state(self.teacher, self._resumed['teacher'])
+            self._resumed = None
+        states = (model.state_dict().values() for model in (self.teacher, student))
+        moving = [
+            (own, other)
+            for own, other in zip(*states, strict=True)
+            if own.is_floating_point() and own.data_ptr() != other.data_ptr()
+        ]
+        self._own, self._students = map(list, zip(*moving, strict=True))
+
+    def after_train_iter(self, runner: Runner, batch_idx: int, **unused: Any) -> None:
+        alpha = min(1 - 1 / (runner.iter + 1), self.momentum)
+        torch._foreach_lerp_(self._own, self._students, 1 - alpha)
+
+    def before_val_epoch(self, runner: Runner) -> None:
+        self._swap_if_teacher_is_tested()
+
+    def after_val_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
+        self._swap_if_teacher_is_tested()
+
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        assert self.teacher is not None
+        streams = dict(student=checkpoint['state_dict'], teacher=dict(self.teacher.state_dict()))
+        checkpoint.update(streams=streams, state_dict=streams[self.tested])
+
+    def _swap_if_teacher_is_tested(self) -> None:
+        if self.tested == 'teacher' and self.teacher is not None:
+            for own, other in zip(self._own, self._students, strict=True):
+                kept = own.clone()
+                own.copy_(other)
+                other.copy_(kept)

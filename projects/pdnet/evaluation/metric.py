@@ -1,0 +1,106 @@
+"""mIoU, mAcc, OA and per-class IoU of points and pixels."""
+
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mmdet3d.registry import METRICS
+from mmengine.evaluator import BaseMetric
+from mmengine.logging import print_log
+from prettytable import PrettyTable
+from torch import Tensor
+
+from pdnet.evaluation.scores import Scores, confusion_matrix, score
+
+
+@METRICS.register_module()
+class DualModalMetric(BaseMetric):
+    """Scores every original point and pixel, with counts pooled over the split.
+
+    Keys are '3d/mIoU', '2d/mAcc' and so on, in percent; '3d_tta/...' and '2d_tta/...' score the
+    voted prediction. A modality that has no truth gets no figure.
+
+    Args:
+        out_file: Where to write the figures as JSON, with per-class IoU, the confusion matrices and
+            the scored frames. The runner points it at `metrics.json` in the work dir.
+    """
+
+    default_prefix = ''
+
+    def __init__(self, out_file: str | None = None) -> None:
+        super().__init__()
+        self.out_file = out_file
+
+    def process(self, data_batch: object, data_samples: Sequence[dict[str, Any]]) -> None:
+        # One result a sample, because that is how mmengine drops the padding between ranks.
+        for sample in data_samples:
+            counts = self._count(sample, sample, '')
+            if 'tta' in sample:
+                counts |= self._count(sample, sample['tta'], '_tta')
+            frames = [name for name in sample['gt_frames'] if name in sample['pred_frames']]
+            self.results.append(dict(id=sample['scene'].id, frames=frames, counts=counts))
+
+    def _count(self, truth: dict[str, Any], result: dict[str, Any], suffix: str) -> dict[str, Any]:
+        classes = len(self.dataset_meta['classes'])
+        points = (
+            truth['gt_pts_seg']['pts_semantic_mask'],
+            result['pred_pts_seg']['pts_semantic_mask'],
+        )
+        in_3d = confusion_matrix(*points, classes)
+        in_2d = in_3d.new_zeros(in_3d.shape)
+        for name in truth['gt_frames'].keys() & result['pred_frames'].keys():
+            in_2d += confusion_matrix(
+                truth['gt_frames'][name], result['pred_frames'][name], classes
+            )
+        return {f'3d{suffix}': in_3d, f'2d{suffix}': in_2d}
+
+    def compute_metrics(self, results: list[dict[str, Any]]) -> dict[str, float]:
+        pooled: dict[str, Tensor] = {}
+        for name in results[0]['counts']:
+            confusion = sum(result['counts'][name] for result in results)
+            if confusion.any():
+                pooled[name] = confusion
+            else:
+                print_log(
+                    f'The {self.dataset_meta["split"]} split has no {name} truth to score.',
+                    'current',
+                )
+        scores = {name: score(confusion) for name, confusion in pooled.items()}
+        figures = {
+            f'{name}/{key}': value
+            for name, each in scores.items()
+            for key, value in each.summary().items()
+        }
+        frames = {result['id']: result['frames'] for result in results if result['frames']}
+        if scores:
+            scored = f'{len(results)} scenes and {sum(map(len, frames.values()))} frames'
+            print_log(
+                f'Scores on {scored} of {self.dataset_meta["split"]}:\n{self._table(scores)}',
+                'current',
+            )
+        if self.out_file is not None:
+            report = dict(split=self.dataset_meta['split'], scenes=len(results), **figures)
+            report |= {f'{name}/IoU': self._per_class(each.iou) for name, each in scores.items()}
+            report |= {
+                f'{name}/confusion': confusion.tolist() for name, confusion in pooled.items()
+            }
+            report['frames'] = frames
+            lines = (f'  {json.dumps(key)}: {json.dumps(value)}' for key, value in report.items())
+            Path(self.out_file).write_text('{\n' + ',\n'.join(lines) + '\n}\n')
+        return figures
+
+    def _per_class(self, values: Tensor) -> dict[str, float | None]:
+        named = zip(self.dataset_meta['classes'], values.tolist(), strict=True)
+        return {name: None if math.isnan(value) else value for name, value in named}
+
+    def _table(self, scores: dict[str, Scores]) -> PrettyTable:
+        table = PrettyTable()
+        table.add_column('', [*self.dataset_meta['classes'], 'mIoU', 'mAcc', 'OA'], align='l')
+        for name, each in scores.items():
+            values = [*each.iou.tolist(), *each.summary().values()]
+            table.add_column(
+                name, ['-' if math.isnan(x) else f'{x:.2f}' for x in values], align='r'
+            )
+        return table

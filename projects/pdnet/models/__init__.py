@@ -1,0 +1,1 @@
+"""Networks, fusion, losses and the segmentors that join them."""

@@ -1,0 +1,39 @@
+"""What the network sees, and what it is asked to predict."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from pdnet.geometry.pairs import Pairs
+from pdnet.sparse import Pyramid
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A batch with all its geometry built. Nothing that runs on it waits for the device."""
+
+    features: Tensor  # (M, C)
+    pyramid: Pyramid
+    images: Tensor  # (V, 3, H, W) normalised, channels last
+    site_pairs: tuple[Pairs, ...]  # one for each fusion site
+    pairs: Pairs  # between the finest voxels and the grid that 2D labels live on
+
+
+@dataclass(frozen=True)
+class PerModality:
+    """One row a voxel, and one row a pixel of a flattened (V, h, w) grid."""
+
+    voxels: Tensor
+    pixels: Tensor
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The labels of a batch: `IGNORE` where there is none.
+
+    Voxel labels cover all voxels. Pixel labels cover the labelled scenes' views in `truth` and the
+    views after those in `pseudo`.
+    """
+
+    truth: PerModality
+    pseudo: PerModality | None

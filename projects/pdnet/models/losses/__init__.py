@@ -1,0 +1,1 @@
+"""Losses on rows of class scores."""

@@ -1,0 +1,1 @@
+"""Fusion between the branches."""

@@ -1,0 +1,139 @@
+"""One stream of PD-Net: two branches, the fusion between them, and the total loss."""
+
+from collections.abc import Generator
+from typing import Any
+
+import torch
+from mmdet3d.registry import MODELS
+from torch import Tensor, nn
+
+from pdnet.errors import InputError
+from pdnet.models.inputs import Inputs, PerModality, Targets
+from pdnet.models.layers import resize, to_map, to_rows
+from pdnet.models.precision import autocast
+from pdnet.models.segmentors.base import SceneSegmentor
+from pdnet.sparse import select_backend
+
+
+@MODELS.register_module()
+class PDNet(SceneSegmentor):
+    """Segments points and images together. The teacher is a copy that a hook keeps.
+
+    Args:
+        backbone_3d: The point branch. `in_channels` follows from the preprocessor's features.
+        backbone_2d: The image branch.
+        head_3d: The classifier on voxels.
+        head_2d: The classifier on pixels.
+        loss_seg: The loss against labels and pseudo labels, in both modalities.
+        neck: The fusion module, built once for each site. None leaves the branches independent.
+        loss_consistency: The loss between the modalities, if any.
+        pseudo_weight: The weight of the two losses on pseudo labels.
+        **kwargs: See `SceneSegmentor`.
+    """
+
+    def __init__(
+        self,
+        backbone_3d: dict,
+        backbone_2d: dict,
+        head_3d: dict,
+        head_2d: dict,
+        loss_seg: dict,
+        neck: dict | None = None,
+        loss_consistency: dict | None = None,
+        pseudo_weight: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.backbone_3d = _build(backbone_3d, in_channels=self.data_preprocessor.channels)
+        self.backbone_2d = _build(backbone_2d)
+        classes = dict(num_classes=self.num_classes)
+        self.head_3d = _build(head_3d, in_channels=self.backbone_3d.out_channels, **classes)
+        self.head_2d = _build(head_2d, in_channels=self.backbone_2d.out_channels, **classes)
+        self.loss_seg = _build(loss_seg)
+        self.loss_consistency = loss_consistency and _build(loss_consistency)
+        self.pseudo_weight = pseudo_weight
+        self.neck = nn.ModuleList()
+        self.sites: list[tuple[int, int]] = []
+        if neck is not None:
+            self._join_branches(neck)
+        self.data_preprocessor.serve(self.backbone_3d.build_pyramid, self.sites)
+        for module in (self.backbone_2d, self.head_2d):
+            module.to(memory_format=torch.channels_last)
+
+    def _join_branches(self, neck: dict) -> None:
+        sites_3d, sites_2d = self.backbone_3d.sites, self.backbone_2d.sites
+        if len(sites_3d) != len(sites_2d):
+            raise InputError(
+                f'the 3D branch has {len(sites_3d)} fusion sites and the 2D branch '
+                f'{len(sites_2d)}; give them as many, or set model.neck=None'
+            )
+        for (level, width_3d), (stride, width_2d) in zip(sites_3d, sites_2d, strict=True):
+            self.sites.append((level, stride))
+            self.neck.append(_build(neck, channels_3d=width_3d, channels_2d=width_2d))
+
+    @property
+    def capturable(self) -> bool:
+        device = self.data_preprocessor.device
+        triton = select_backend(self.backbone_3d.backend, device) == 'triton'
+        return device.type == 'cuda' and triton
+
+    def extract_feat(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        """Run the branches in step, to (M, C3) and (V, C2, h, w) features."""
+        points = _Branch(self.backbone_3d.run(inputs.features, inputs.pyramid))
+        images = _Branch(self.backbone_2d.run(inputs.images))
+        for fuse, pairs, (index, _) in zip(self.neck, inputs.site_pairs, self.sites, strict=True):
+            level = inputs.pyramid.levels[index]
+            voxels, pixels = fuse(points.features, to_rows(images.features), pairs, level)
+            points.advance(voxels)
+            images.advance(to_map(pixels, pairs.grid))
+        return points.finish(), images.finish()
+
+    def encode_decode(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        with autocast(self.precision, inputs.features.device):
+            voxels, pixels = self.extract_feat(inputs)
+            return self.head_3d(voxels).float(), self.head_2d(pixels).float()
+
+    def log_probabilities(self, inputs: Inputs) -> PerModality:
+        """Log class probabilities of the voxels and of the cells of the label grid."""
+        voxels, pixels = self.encode_decode(inputs)
+        pixels = to_rows(resize(pixels, inputs.pairs.grid[1:]))
+        return PerModality(voxels.log_softmax(1), pixels.log_softmax(1))
+
+    def losses(self, inputs: Inputs, targets: Targets) -> dict[str, Tensor]:
+        """The terms of Eq. 7."""
+        scores, truth, pseudo = self.log_probabilities(inputs), targets.truth, targets.pseudo
+        labelled, unlabelled = scores.pixels.tensor_split([len(truth.pixels)])
+        losses = dict(
+            loss_3d=self.loss_seg(scores.voxels, truth.voxels),
+            loss_2d=self.loss_seg(labelled, truth.pixels),
+        )
+        if pseudo is not None:
+            weight, unlabelled = self.pseudo_weight, unlabelled[: len(pseudo.pixels)]
+            losses['loss_3d_pseudo'] = weight * self.loss_seg(scores.voxels, pseudo.voxels)
+            losses['loss_2d_pseudo'] = weight * self.loss_seg(unlabelled, pseudo.pixels)
+        if self.loss_consistency is not None:
+            losses['loss_consistency'] = self.loss_consistency(scores, inputs.pairs)
+        return losses
+
+
+def _build(config: dict, **defaults: int) -> Any:
+    return MODELS.build(config, default_args=defaults)
+
+
+class _Branch:
+    """A branch that is paused at a fusion site, or has finished, with its features there."""
+
+    def __init__(self, steps: Generator[Tensor, Any, Tensor]) -> None:
+        self._steps, self._finished = steps, False
+        self.advance(None)
+
+    def advance(self, fused: Tensor | None) -> None:
+        try:
+            self.features = self._steps.send(fused)
+        except StopIteration as end:
+            self.features, self._finished = end.value, True
+
+    def finish(self) -> Tensor:
+        while not self._finished:
+            self.advance(self.features)
+        return self.features
