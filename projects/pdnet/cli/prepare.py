@@ -5,37 +5,42 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+_DATASETS = {
+    'nyuv2': 'nyu_depth_v2_labeled.mat, or folders of PNG files',
+    'scannet': "the raw download, exported frames, or mmdetection3d's files",
+}
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    datasets = parser.add_subparsers(dest='dataset', required=True)
-    nyuv2 = datasets.add_parser('nyuv2', help='nyu_depth_v2_labeled.mat, or folders of PNG files')
-    scannet = datasets.add_parser(
-        'scannet', help="the raw download, exported frames, or mmdetection3d's files"
-    )
-    for dataset in (nyuv2, scannet):
-        dataset.add_argument(
-            'source', type=Path, metavar='SRC', help='the data set; it is only read'
-        )
+    choices = parser.add_subparsers(dest='dataset', required=True)
+    datasets = {name: choices.add_parser(name, help=text) for name, text in _DATASETS.items()}
+    for dataset in datasets.values():
+        dataset.add_argument('source', type=Path, metavar='SRC', help='the data; it is only read')
         dataset.add_argument('root', type=Path, metavar='ROOT', help='the scene folder to write')
-        dataset.add_argument(
-            '--workers', type=_positive, metavar='N', help='processes (default: one a core)'
-        )
-    scannet.add_argument(
+        add_workers(dataset)
+    datasets['scannet'].add_argument(
         '--every',
         type=_positive,
-        default=20,
         metavar='N',
-        help='of a full sequence, keep the frames whose number N divides (default: %(default)s)',
+        help='keep one frame in N (default: 20, or fewer so that a short scan keeps 50 frames)',
+    )
+
+
+def add_workers(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        '--workers', type=_positive, metavar='N', help='processes (default: one a core)'
     )
 
 
 def run(args: argparse.Namespace) -> int:
+    from pdnet.scenes.parallel import usable_cores
+
     options = {'every': args.every} if 'every' in args else {}
     importer = import_module(f'pdnet.sources.{args.dataset}')
-    report = importer.prepare(args.source, args.root, workers=args.workers, **options)
+    report = importer.prepare(args.source, args.root, args.workers or usable_cores(), **options)
     for note in report.notes:
         print(f'note: {note}')
-    for scene_id, cause in sorted(report.failed.items()):
+    for scene_id, cause in report.failed.items():
         print(f'failed: {scene_id}: {cause}', file=sys.stderr)
     print(
         f'{args.root}: {len(report.written)} scenes written, '

@@ -1,5 +1,6 @@
 """Poses and intrinsics as files hold them: OpenCV's axes, and pixel centres at whole numbers."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,11 @@ def checked_intrinsics(matrix: np.ndarray, where: str) -> np.ndarray:
             f'{where}: intrinsics must read fx 0 cx / 0 fy cy / 0 0 1, with fx and fy above 0'
         )
     return camera
+
+
+def best_centred(intrinsics: np.ndarray, sizes: Iterable[Size]) -> Size:
+    """Of several image sizes, the one whose centre is nearest the principal point."""
+    return min(sizes, key=lambda size: float(np.abs(np.divide(size, 2) - intrinsics[:2, 2]).sum()))
 
 
 def resize_intrinsics(intrinsics: np.ndarray, old: Size, new: Size) -> np.ndarray:

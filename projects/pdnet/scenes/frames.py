@@ -10,7 +10,13 @@ import numpy as np
 
 from pdnet.errors import InputError
 from pdnet.scenes import images
-from pdnet.scenes.calibration import Size, read_intrinsics, read_pose, resize_intrinsics
+from pdnet.scenes.calibration import (
+    Size,
+    best_centred,
+    read_intrinsics,
+    read_pose,
+    resize_intrinsics,
+)
 
 COLOUR_SUFFIXES = ('.jpg', '.jpeg', '.png')
 
@@ -153,7 +159,7 @@ def find_frames(
 def _calibrated_size(intrinsics: np.ndarray, colours: list[Path], source: Path) -> Size:
     """Among resized copies of one camera's images, the size centred on the principal point."""
     sizes = {images.image_size(path): path for path in colours}
-    best = min(sizes, key=lambda size: float(np.abs(np.divide(size, 2) - intrinsics[:2, 2]).sum()))
+    best = best_centred(intrinsics, sizes)
     for (width, height), path in sizes.items():
         if abs(width * best[1] / (height * best[0]) - 1) > 0.02:
             raise InputError(

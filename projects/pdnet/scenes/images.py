@@ -1,7 +1,9 @@
 """Colour, depth and label images, decoded no larger than they are wanted."""
 
+import os
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import IO
@@ -22,7 +24,10 @@ def open_image(file: Path | IO[bytes], where: object = None) -> Iterator[Image.I
     where = where or file
     too_large = f'{where}: larger than the {MAX_PIXELS // 10**6} megapixels an image may have'
     try:
-        with Image.open(file, formats=('JPEG', 'PNG')) as image:
+        with warnings.catch_warnings():
+            warnings.simplefilter('ignore', Image.DecompressionBombWarning)  # our limit is lower
+            image = Image.open(file, formats=('JPEG', 'PNG'))
+        with image:
             if image.width * image.height > MAX_PIXELS:
                 raise InputError(too_large)
             yield image
@@ -38,6 +43,14 @@ def image_size(path: Path) -> Size:
     """Width and height, from the header alone."""
     with open_image(path) as image:
         return image.size
+
+
+def ends_properly(path: Path) -> bool:
+    """Whether a file closes as a JPEG or PNG does. One that was cut short does not."""
+    with suppress(OSError), path.open('rb') as stream:
+        stream.seek(-8, os.SEEK_END)
+        return stream.read().endswith((b'\xff\xd9', b'IEND\xaeB`\x82'))
+    return False
 
 
 def read_colour(path: Path, size: Size) -> np.ndarray:

@@ -178,7 +178,8 @@ def _read_las(path: Path) -> np.ndarray:
     import laspy
 
     try:
-        with laspy.open(path, read_evlrs=False) as reader:
+        # The default backend starts threads, which a data loader's forked workers would wait on.
+        with laspy.open(path, read_evlrs=False, laz_backend=laspy.LazBackend.Lazrs) as reader:
             header = reader.header
             room_for = (
                 path.stat().st_size - header.offset_to_point_data

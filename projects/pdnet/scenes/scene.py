@@ -4,6 +4,7 @@ import os
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -119,7 +120,9 @@ class SceneFolder:
         path = self.root / 'splits' / f'{name}.txt'
         if not path.exists():
             return None
-        ids = read_ids(path)
+        # File systems and editors disagree on whether an accent is a character of its own.
+        on_disk = {normalize('NFC', scene_id): scene_id for scene_id in self.ids}
+        ids = [on_disk.get(normalize('NFC', listed), listed) for listed in read_ids(path)]
         if unknown := sorted(set(ids) - set(self.ids)):
             more = f' (and {len(unknown) - 1} more)' if len(unknown) > 1 else ''
             raise InputError(

@@ -12,7 +12,9 @@ from pdnet.errors import InputError
 from pdnet.scenes.limits import MAX_CLASSES, MAX_TEXT_BYTES
 
 _PUNCTUATION = str.maketrans(',;[]', '    ')
-_MSVC_NON_FINITE = re.compile(r'1\.#(INF|IND|QNAN)\d*')  # how Windows exporters print a lost pose
+_MSVC_NON_FINITE = re.compile(
+    r'1\.#(INF|IND|QNAN)\d*|nan\(ind\)'
+)  # how Windows exporters print a lost pose
 
 
 def read_text(path: Path) -> str:
@@ -57,11 +59,20 @@ def read_classes(path: Path) -> tuple[str, ...]:
         raise InputError(
             f'{path}: needs 1 to {MAX_CLASSES} names, one a line, but has {len(names)}'
         )
-    for number, name in enumerate(names, 1):
+    for line, name in enumerate(names, 1):
         if not name or name.startswith('#'):
             raise InputError(
-                f'{path}: line {number} is {"a comment" if name else "blank"}, which leaves '
+                f'{path}: line {line} is {"a comment" if name else "blank"}, which leaves '
                 'the labels after it in doubt; delete it, or put a class name there'
+            )
+    if len(names) == 1 and re.search('[,;\t]', names[0]):
+        raise InputError(f'{path}: the names share a line; write them one a line')
+    numbers = [re.match(r'(\d+)[\s,;:.]', name) for name in names]
+    for label, number in enumerate(numbers if all(numbers) else ()):
+        if number and int(number[1]) != label:
+            raise InputError(
+                f'{path}: line {label + 1} is {names[label]!r}, but it names label {label}; '
+                'list names alone, in the order of their labels from 0'
             )
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
@@ -83,8 +94,9 @@ def read_meta(path: Path) -> dict[str, Any]:
 
 
 def read_matrix(path: Path, shapes: tuple[tuple[int, int], ...]) -> np.ndarray:
-    """Read a float64 matrix of one of `shapes`, written a row a line or all on one line."""
-    text = _MSVC_NON_FINITE.sub('inf', read_text(path)).translate(_PUNCTUATION)
+    """Read a float64 matrix of one of `shapes`, written a row a line or as one row or column."""
+    written = read_text(path)
+    text = _MSVC_NON_FINITE.sub('inf', written).translate(_PUNCTUATION)
     rows = []
     for number, line in enumerate(text.splitlines(), 1):
         try:
@@ -95,9 +107,9 @@ def read_matrix(path: Path, shapes: tuple[tuple[int, int], ...]) -> np.ndarray:
             rows.append(row)
     lengths = [len(row) for row in rows]
     for height, width in shapes:
-        if lengths in ([width] * height, [width * height]):
+        if lengths in ([width] * height, [width * height], [1] * (width * height)):
             return np.array(rows).reshape(height, width)
     wanted = ' or '.join(f'{height}x{width}' for height, width in shapes)
     found = f'rows of {", ".join(map(str, lengths[:8]))} numbers' if rows else 'no numbers'
-    hint = '; decimals take a point, not a comma' if max(lengths, default=0) > 4 else ''
+    hint = '; decimals take a point, not a comma' if re.search(r'\d,\d', written) else ''
     raise InputError(f'{path}: expected a {wanted} matrix, found {found}{hint}')

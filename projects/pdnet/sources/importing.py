@@ -1,17 +1,13 @@
-"""What every importer shares: parallel work that can be resumed, and the root's lists."""
+"""What every importer shares: work that can be resumed, and the root's lists."""
 
-import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from concurrent.futures.process import BrokenProcessPool
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from multiprocessing import get_context
+from functools import partial
 from pathlib import Path
-
-from tqdm import tqdm
 
 from pdnet.errors import InputError
 from pdnet.scenes import read_ids, write_classes, write_split
+from pdnet.scenes.parallel import run_jobs
 from pdnet.scenes.scene import scene_ids
 from pdnet.scenes.text import read_classes
 
@@ -35,16 +31,16 @@ def import_scenes(
     classes: Sequence[str],
     jobs: Mapping[str, Job],
     splits: Mapping[str, Sequence[str]],
-    workers: int | None = None,
+    workers: int,
 ) -> Report:
     """Run one job a scene, then list in each split those of its scenes that are in `root`.
 
-    A failed scene stops no other. `workers` defaults to the cores this process may use.
+    A failed scene stops no other.
     """
     claim_root(root, classes)
     report = Report()
-    outcomes = _run(jobs, min(workers or _usable_cores(), len(jobs)))
-    for scene_id, outcome in tqdm(outcomes, total=len(jobs), unit='scene', disable=None):
+    attempts = {scene_id: partial(_attempt, job) for scene_id, job in jobs.items()}
+    for scene_id, outcome in run_jobs(attempts, workers).items():
         if isinstance(outcome, str):
             report.failed[scene_id] = outcome
         else:
@@ -57,9 +53,7 @@ def claim_root(root: Path, classes: Sequence[str]) -> None:
     """Make `root` a scene folder with these classes, unless it is one with others."""
     path = root / 'classes.txt'
     if path.exists() and read_classes(path) != tuple(classes):
-        raise InputError(
-            f'{path}: lists other classes, so it belongs to other data; choose another root'
-        )
+        raise InputError(f'{path}: lists the classes of other data; choose another root')
     try:
         (root / 'scenes').mkdir(parents=True, exist_ok=True)
         write_classes(root, classes)
@@ -67,31 +61,11 @@ def claim_root(root: Path, classes: Sequence[str]) -> None:
         raise InputError(f'{root}: cannot write there: {error.strerror}') from error
 
 
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, 'sched_getaffinity') else os.cpu_count() or 1
-
-
 def _attempt(job: Job) -> bool | str:
     try:
         return job()
     except (InputError, OSError) as error:
         return str(error)
-
-
-def _run(jobs: Mapping[str, Job], workers: int) -> Iterator[tuple[str, bool | str]]:
-    if workers <= 1:
-        yield from ((scene_id, _attempt(job)) for scene_id, job in jobs.items())
-        return
-    pool = ProcessPoolExecutor(workers, get_context('spawn'))
-    try:
-        ids = {pool.submit(_attempt, job): scene_id for scene_id, job in jobs.items()}
-        yield from ((ids[future], future.result()) for future in as_completed(ids))
-    except BrokenProcessPool as error:
-        raise InputError(
-            'a worker was killed; run again, with fewer --workers, to continue'
-        ) from error
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _extend_splits(root: Path, splits: Mapping[str, Sequence[str]]) -> None:

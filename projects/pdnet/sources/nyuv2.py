@@ -32,7 +32,7 @@ _VAL_RUNS, _VAL_RUN_LENGTH = 12, 10
 _Images = tuple[np.ndarray, np.ndarray, np.ndarray]  # RGB, millimetres, NYU40 ids
 
 
-def prepare(source: Path, root: Path, workers: int | None = None) -> Report:
+def prepare(source: Path, root: Path, workers: int = 1) -> Report:
     """Import the official `.mat` file, or `0001.png` onwards in `rgb/`, `depth/`, `label40/`."""
     jobs = {
         _scene_id(number): partial(_import_frame, root, number, read)

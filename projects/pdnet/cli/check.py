@@ -1,0 +1,106 @@
+"""Validate a scene folder, and show how well its points and images line up."""
+
+import argparse
+import json
+from collections import Counter
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pdnet.cli.prepare import add_workers
+
+if TYPE_CHECKING:
+    from pdnet.scenes import Scene
+    from pdnet.scenes.check import SceneReport
+
+_SCENES_A_WORKER = 4  # fewer would not repay a worker's import of torch
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('root', type=Path, metavar='ROOT', help='the scene folder; it is only read')
+    parser.add_argument('--json', type=Path, metavar='FILE', help='also write the report here')
+    parser.add_argument(
+        '--show-dir',
+        type=Path,
+        metavar='DIR',
+        help='where points are drawn over images (default: work_dirs/check/NAME_OF_ROOT)',
+    )
+    parser.add_argument(
+        '--all-frames', action='store_true', help='decode every frame of a long video, not a sample'
+    )
+    add_workers(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from pdnet.scenes import SceneFolder
+    from pdnet.scenes.check import check_splits
+    from pdnet.scenes.parallel import run_jobs, usable_cores
+
+    folder = SceneFolder(args.root)
+    pictures = args.show_dir or Path('work_dirs', 'check', args.root.resolve().name)
+    pictures.mkdir(parents=True, exist_ok=True)
+    jobs = {
+        i: partial(_check, folder.scene(i), pictures / f'{i}.jpg', args.all_frames)
+        for i in folder.ids
+    }
+    reports = run_jobs(jobs, args.workers or min(usable_cores(), len(jobs) // _SCENES_A_WORKER))
+    problems, notes = check_splits(folder, reports)
+
+    _print_scenes(reports)
+    _print_classes(folder.classes, reports)
+    _print_findings('', problems, notes)
+    faulty = sum(bool(report.problems) for report in reports.values())
+    print(f'{faulty} of {len(reports)} scenes have problems; pictures are in {pictures}')
+    if args.json:
+        scenes = {
+            scene_id: asdict(report)
+            | {'class_counts': {folder.classes[k]: n for k, n in report.class_counts.items()}}
+            for scene_id, report in reports.items()
+        }
+        args.json.parent.mkdir(parents=True, exist_ok=True)
+        content = {'scenes': scenes, 'problems': problems, 'notes': notes}
+        args.json.write_text(json.dumps(content, indent=1) + '\n')
+    return 1 if faulty or problems else 0
+
+
+def _check(scene: 'Scene', picture: Path, all_frames: bool) -> 'SceneReport':
+    import multiprocessing
+
+    import torch
+
+    from pdnet.scenes.check import check_scene
+
+    if multiprocessing.parent_process():  # the workers already fill the cores
+        torch.set_num_threads(1)
+    return check_scene(scene, picture, all_frames)
+
+
+def _print_scenes(reports: 'dict[str, SceneReport]') -> None:
+    width = max(map(len, ['scene', *reports]))
+    print(f'{"scene":{width}}       points  frames  seen  depth error     labelled  classes')
+    for scene_id, report in reports.items():
+        error = '-' if report.depth_error is None else f'{100 * report.depth_error:.1f} cm'
+        print(
+            f'{scene_id:{width}}  {report.points:11,}  {report.frames:6}  {report.seen_share:4.0%}'
+            f'  {error:>11}  {sum(report.class_counts.values()):11,}  {len(report.class_counts):7}'
+        )
+        _print_findings('  ', report.problems, report.notes)
+
+
+def _print_classes(classes: tuple[str, ...], reports: 'dict[str, SceneReport]') -> None:
+    points: Counter[int] = Counter()
+    for report in reports.values():
+        points.update(report.class_counts)
+    width = max(map(len, ['class', *classes]))
+    print(f'\nlabel  {"class":{width}}         points  scenes')
+    for label, name in enumerate(classes):
+        scenes = sum(label in report.class_counts for report in reports.values())
+        print(f'{label:5}  {name:{width}}  {points[label]:13,}  {scenes:6}')
+    print()
+
+
+def _print_findings(indent: str, problems: list[str], notes: list[str]) -> None:
+    for kind, findings in (('PROBLEM', problems), ('note', notes)):
+        for finding in findings:
+            print(f'{indent}{kind}: {finding}')

@@ -1,0 +1,47 @@
+"""The files that a benchmark's server takes."""
+
+from pathlib import Path
+
+import numpy as np
+
+from pdnet.scenes import Frame, Scene
+from pdnet.scenes.images import resize_nearest
+from pdnet.scenes.write import encode_png, write_lines
+from pdnet.sources.scannet import NYU40_IDS
+from pdnet.sources.scannet.importer import BENCHMARK_STRIDE
+from pdnet.sources.scannet.recordings import SCORING_SIZE
+
+
+def submission_frames(scene: Scene) -> list[Frame]:
+    """The frames whose labels the scene's benchmark asks for, if it has one."""
+    if scene.meta.get('benchmark') != 'scannet' or scene.meta.get('renumbered'):
+        return []
+    numbered = (frame for frame in scene.frames if frame.name.isdecimal())
+    return [frame for frame in numbered if int(frame.name) % BENCHMARK_STRIDE == 0]
+
+
+def write_submission(
+    scene: Scene, point_labels: np.ndarray, frame_labels: dict[str, np.ndarray], out_dir: str | Path
+) -> None:
+    """Write one scene's share of a submission. A scene of no benchmark writes nothing.
+
+    For ScanNet that is `3d/ID.txt`, and `2d/ID_FRAME.png` for those of `submission_frames` that
+    are in `frame_labels`. The content of each folder is what goes into one archive.
+
+    Args:
+        scene: The scene.
+        point_labels: (N,) uint8 classes of all its points, in order.
+        frame_labels: (h, w) uint8 classes of any size, by frame name.
+        out_dir: The folder that holds the whole submission.
+    """
+    if scene.meta.get('benchmark') != 'scannet':
+        return
+    to_nyu40 = np.zeros(256, np.uint8)  # a point left without a class counts as a miss
+    to_nyu40[: len(NYU40_IDS)] = NYU40_IDS
+    write_lines(Path(out_dir, '3d', f'{scene.id}.txt'), map(str, to_nyu40[point_labels].tolist()))
+    for frame in submission_frames(scene):
+        if frame.name in frame_labels:
+            ids = to_nyu40[resize_nearest(frame_labels[frame.name], SCORING_SIZE)]
+            path = Path(out_dir, '2d', f'{scene.id}_{int(frame.name):06d}.png')
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(encode_png(ids))
