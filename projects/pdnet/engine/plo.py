@@ -12,7 +12,7 @@ from torch import Tensor
 
 from pdnet.datasets.batch import PseudoLabels
 from pdnet.engine.graphs import Replay
-from pdnet.engine.teacher import EMATeacherHook
+from pdnet.engine.teacher import teacher_of
 from pdnet.errors import InputError
 from pdnet.models.inputs import Inputs, PerModality
 from pdnet.models.pseudo_labels import (
@@ -59,11 +59,7 @@ class PLOHook(Hook):
         self.augment = augment
 
     def before_train(self, runner: Runner) -> None:
-        # Hooks of one priority run in the config's order, so the teacher's has to come first.
-        teachers = [hook.teacher for hook in runner.hooks if isinstance(hook, EMATeacherHook)]
-        if not teachers or teachers[0] is None:
-            raise InputError('PLOHook needs an EMATeacherHook before it among the hooks')
-        self.teacher: Any = teachers[0]
+        self.teacher: Any = teacher_of(runner)
         graphed = runner.train_loop.graphed
         self.staging = Staging() if graphed else None
         self._label: Callable[[Inputs], PerModality] = Replay(self.label) if graphed else self.label

@@ -19,6 +19,14 @@ def student_of(runner: Runner) -> nn.Module:
     return runner.model.module if is_model_wrapper(runner.model) else runner.model
 
 
+def teacher_of(runner: Runner) -> nn.Module:
+    """The teacher, from `before_train` on."""
+    for hook in runner.hooks:
+        if isinstance(hook, EMATeacherHook) and hook.teacher is not None:
+            return hook.teacher
+    raise InputError('pseudo labels need a teacher: add an EMATeacherHook to the hooks')
+
+
 @HOOKS.register_module()
 class EMATeacherHook(Hook):
     """Keeps a teacher: a copy of the model in eval mode that follows its moving average.
@@ -30,6 +38,8 @@ class EMATeacherHook(Hook):
         momentum: The paper's t_ema, the largest weight that the teacher gives its own past.
         tested: 'student' or 'teacher': the stream that is validated, tested and used to predict.
     """
+
+    priority = 'ABOVE_NORMAL'  # so that the teacher exists when other hooks look for it
 
     def __init__(self, momentum: float = 0.999, tested: str = 'student') -> None:
         if tested not in ('student', 'teacher'):
