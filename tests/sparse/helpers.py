@@ -1,8 +1,16 @@
 """Inputs and dense references for the sparse tests."""
 
+import pytest
 import torch
 
 TOLERANCE = {torch.float32: 2e-5, torch.float16: 3e-3, torch.bfloat16: 2e-2}
+
+
+def skip_unless_supported(dtype, target):
+    if target == ('triton', 'cpu') and dtype == torch.bfloat16:
+        pytest.skip("Triton's interpreter has no bfloat16 arithmetic")
+    if target[1] == 'cpu' and dtype == torch.float16 and torch.__version__ < (2, 2):
+        pytest.skip('this torch has no float16 autocast on a CPU')
 
 
 def random_coords(count, extent=(9, 7, 11), scenes=2, seed=0):

@@ -11,6 +11,7 @@ from tests.sparse.helpers import (
     from_dense,
     level_coords,
     random_coords,
+    skip_unless_supported,
     to_dense,
 )
 
@@ -71,15 +72,21 @@ def test_matches_dense_convolution(kind, target):
 @pytest.mark.parametrize('dtype', [torch.float16, torch.bfloat16], ids=str)
 @pytest.mark.parametrize('kind', ['3x3x3', '5x5x5', 'down', 'up'])
 def test_follows_autocast(kind, dtype, target):
-    if target[1] == 'cpu' and dtype == torch.float16 and torch.__version__ < (2, 2):
-        pytest.skip('no float16 autocast on a CPU')
+    skip_unless_supported(dtype, target)
     widths = (3, 8) if kind == '5x5x5' else (32, 16)
     check_against_dense(kind, target, random_coords(100), widths, dtype)
 
 
-@pytest.mark.parametrize('widths', [(96, 96), (40, 136)], ids=str)
+@pytest.mark.parametrize('widths', [(96, 96), (40, 136), (192, 128)], ids=str)
 def test_wide_layers(widths, target):
-    check_against_dense('3x3x3', target, random_coords(30), widths)
+    skip_unless_supported(torch.float16, target)
+    check_against_dense('3x3x3', target, random_coords(12, (3, 2, 2)), widths, torch.float16)
+
+
+@pytest.mark.parametrize('kind', KINDS[1:])
+def test_padding_rows_change_nothing(kind, triton_target):
+    coords = random_coords(60, (5, 5, 3))
+    check_against_dense(kind, triton_target, coords, (5, 7), capacity=lambda name, size: size + 131)
 
 
 def test_stem_needs_no_input_gradient(target):

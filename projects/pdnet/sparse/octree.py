@@ -4,6 +4,7 @@ A table is (output rows, offsets) int32 and names the input row at each offset, 
 run through x, y, z with z fastest, as in a flattened dense kernel.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -31,6 +32,13 @@ class Octree:
     branchings: tuple[Branching, ...]  # one for each level but the coarsest
     top: Tensor  # the 3x3x3 table of the coarsest level
 
+    def tables(self, refine: Callable[[Tensor, Branching], Tensor]) -> list[Tensor]:
+        """Every level's 3x3x3 table, by `refine_neighbours` or its twin."""
+        tables = [self.top]
+        for branching in reversed(self.branchings):
+            tables.insert(0, refine(tables[0], branching))
+        return tables
+
 
 def build_octree(coords: Tensor, depth: int, capacity: Capacity | None = None) -> Octree:
     """Group (M, 4) voxels into `depth` levels."""
@@ -50,8 +58,7 @@ def build_octree(coords: Tensor, depth: int, capacity: Capacity | None = None) -
     *sizes, valid = torch.cat([counts, in_range(coords)[None]]).tolist()
     if not valid:
         raise range_error(coords)
-    if sizes[0] < len(coords):
-        raise InputError(f'Voxels must be distinct, but {len(coords) - sizes[0]} are repeats.')
+    check_distinct(len(coords), sizes[0])
     rows = [_padded(f'level{i}', size, capacity) for i, size in enumerate(sizes)]
 
     branchings = tuple(
@@ -76,6 +83,12 @@ def refine_neighbours(coarse: Tensor, branching: Branching) -> Tensor:
     around = children.index_select(0, coarse.flatten() + 1).view(-1, 27 * 8)
     tables = around.gather(1, _cousins(coarse.device).expand_as(around)).view(-1, 27)
     return tables.index_select(0, branching.slots)
+
+
+def check_distinct(voxels: int, keys: int) -> None:
+    """Refuse voxels that have fewer distinct keys than there are voxels."""
+    if keys < voxels:
+        raise InputError(f'Voxels must be distinct, but {voxels - keys} are repeats.')
 
 
 def _padded(name: str, size: int, capacity: Capacity | None) -> int:

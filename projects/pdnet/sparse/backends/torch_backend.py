@@ -88,8 +88,5 @@ def take(x: Tensor, index: Tensor) -> Tensor:
 def build_levels(coords: Tensor, depth: int, stem_kernel: int, capacity: None) -> tuple[Level, ...]:
     """The levels of `build_pyramid`."""
     octree = build_octree(coords, depth)
-    tables = [octree.top]
-    for branching in reversed(octree.branchings):
-        tables.insert(0, refine_neighbours(tables[0], branching))
-    plans = [GatherPlan.from_table(table) for table in tables]
+    plans = [GatherPlan.from_table(table) for table in octree.tables(refine_neighbours)]
     return assemble_levels('torch', octree, plans, take, stem_kernel)
