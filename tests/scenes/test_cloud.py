@@ -159,6 +159,15 @@ def test_a_header_that_claims_too_much(ply, text, claim, cause):
         Scene(ply).read_cloud()
 
 
+@pytest.mark.parametrize(('offset', 'cause'), [(100, 'damaged'), (247, 'limit')])
+def test_a_las_header_that_claims_billions_of_records_or_points(tmp_path, offset, cause):
+    content = bytearray(save_las(tmp_path / 'scan.las').read_bytes())
+    content[offset : offset + 4] = b'\xff' * 4
+    (tmp_path / 'scan.las').write_bytes(content)
+    with pytest.raises(InputError, match=cause):
+        Scene(tmp_path / 'scan.las').read_cloud()
+
+
 @pytest.mark.parametrize('kind', ['binary.ply', 'text.ply', 'scan.las', 'scan.laz'])
 def test_truncation_anywhere_is_named(tmp_path, kind):
     path = tmp_path / kind

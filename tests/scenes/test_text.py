@@ -36,6 +36,7 @@ def test_ordinary_variations(save, vary):
     [
         *(POSE.replace(' ', gap) for gap in (',', ', ', ';', '\t')),
         POSE.replace('\n', ' '),
+        '"' + POSE.strip().replace(' ', '","').replace('\n', '"\n"') + '"',
         POSE.replace(' ', '\n'),
         POSE.removesuffix('0 0 0 1\n'),
         '# camera to world\n' + POSE.replace('1.5', '+1.5e0'),

@@ -5,6 +5,7 @@ coordinates. Its fields are `x`, `y`, `z` and any of `red`, `green`, `blue`, `in
 """
 
 import io
+import struct
 import warnings
 from pathlib import Path
 from typing import IO
@@ -29,6 +30,7 @@ _SPELLINGS = {
 }
 _MAX_HEADER_BYTES = 2**20
 _LAS_CHUNK = 1_000_000
+_LAS_RECORD_BYTES = 54  # the least that a variable-length record takes
 
 
 def read_point_table(path: Path) -> np.ndarray:
@@ -177,6 +179,10 @@ def _parse_ply_text(
 def _read_las(path: Path) -> np.ndarray:
     import laspy
 
+    # laspy would go on to read every variable-length record that a damaged header claims.
+    records = np.fromfile(path, '<u4', count=26)[25:].sum()
+    if _LAS_RECORD_BYTES * int(records) > path.stat().st_size:
+        raise InputError(f'{path}: truncated, damaged or not a LAS file')
     try:
         # The default backend starts threads, which a data loader's forked workers would wait on.
         with laspy.open(path, read_evlrs=False, laz_backend=laspy.LazBackend.Lazrs) as reader:
@@ -195,7 +201,7 @@ def _read_las(path: Path) -> np.ndarray:
                 _from_columns({field: np.asarray(chunk[name]) for field, name in fields.items()})
                 for chunk in reader.chunk_iterator(_LAS_CHUNK)
             ]
-    except (laspy.LaspyException, RuntimeError, ValueError) as error:
+    except (laspy.LaspyException, RuntimeError, ValueError, struct.error) as error:
         raise InputError(f'{path}: truncated, damaged or not a LAS file: {error}') from error
     _check_count(path, header.point_count, sum(map(len, chunks)))
     return _drop_blank_classification(np.concatenate(chunks), fields['label'])

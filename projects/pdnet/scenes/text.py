@@ -11,7 +11,7 @@ import numpy as np
 from pdnet.errors import InputError
 from pdnet.scenes.limits import MAX_CLASSES, MAX_TEXT_BYTES
 
-_PUNCTUATION = str.maketrans(',;[]', '    ')
+_PUNCTUATION = str.maketrans(',;[]"', '     ')
 _MSVC_NON_FINITE = re.compile(
     r'1\.#(INF|IND|QNAN)\d*|nan\(ind\)'
 )  # how Windows exporters print a lost pose
@@ -111,5 +111,6 @@ def read_matrix(path: Path, shapes: tuple[tuple[int, int], ...]) -> np.ndarray:
             return np.array(rows).reshape(height, width)
     wanted = ' or '.join(f'{height}x{width}' for height, width in shapes)
     found = f'rows of {", ".join(map(str, lengths[:8]))} numbers' if rows else 'no numbers'
-    hint = '; decimals take a point, not a comma' if re.search(r'\d,\d', written) else ''
+    decimal_commas = re.search(r'\d,\d', written) and '.' not in written
+    hint = '; decimals take a point, not a comma' if decimal_commas else ''
     raise InputError(f'{path}: expected a {wanted} matrix, found {found}{hint}')
