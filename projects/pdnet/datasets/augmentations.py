@@ -103,3 +103,51 @@ class RandomColourJitter(Augmentation):
         saturate = (1 + saturation) * np.eye(3) - saturation * _LUMA
         linear = (1 + contrast) * saturate @ turn
         return (1 + brightness) * np.column_stack([linear, np.full(3, -contrast / 2)])
+
+
+@TRANSFORMS.register_module()
+class RandomZoom(Augmentation):
+    """Enlarge a random part of a scene's views by up to `most`. Points outside it stay."""
+
+    def __init__(self, most: float = 1.6) -> None:
+        self.most = most
+
+    def augment(self, scene: SceneBatch, rng: np.random.Generator) -> SceneBatch:
+        height, width = scene.images.shape[1:3]
+        kept = np.round(np.array([width, height]) / self.most ** rng.random()).astype(int)
+        left, top = rng.integers([width, height] - kept, endpoint=True).tolist()
+        return scene.cropped((left, top, left + int(kept[0]), top + int(kept[1])), (width, height))
+
+
+@TRANSFORMS.register_module()
+class RandomMix(Augmentation):
+    """Mark a scene for the student-only augmentations, which a teacher never sees.
+
+    Args:
+        scenes: Probability that it shares its voxel grid with another scene (Mix3D).
+        patches: Probability that a view swaps a rectangle with another view (CutMix).
+        unfused: Probability that its views are cut off from fusion, which teaches each branch to
+            work without the other.
+    """
+
+    def __init__(self, scenes: float = 0.0, patches: float = 0.0, unfused: float = 0.0) -> None:
+        self.scenes = scenes
+        self.patches = patches
+        self.unfused = unfused
+
+    def augment(self, scene: SceneBatch, rng: np.random.Generator) -> SceneBatch:
+        views, height, width = scene.depth.shape
+        return replace(
+            scene,
+            mixable=(bool(rng.random() < self.scenes),),
+            patches=tuple(self._patch(width, height, rng) for _ in range(views)),
+            fused=(bool(rng.random() >= self.unfused),) * views,
+        )
+
+    def _patch(self, width: int, height: int, rng: np.random.Generator) -> tuple[int, ...]:
+        if rng.random() >= self.patches:
+            return ()
+        cells = np.array([width, height]) // 8  # so that a patch's edges are edges of label cells
+        size = (rng.uniform(0.3, 0.8, 2) * cells).astype(int)
+        corner = rng.integers(cells - size, endpoint=True)
+        return tuple((8 * np.concatenate([corner, corner + size])).tolist())

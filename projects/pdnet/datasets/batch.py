@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from mmengine.registry import FUNCTIONS
 from torch import Tensor
 
-from pdnet.geometry.cameras import mirror
+from pdnet.geometry.cameras import crop, mirror
 from pdnet.tree import map_tensors
 
 _PER_POINT = ('xyz', 'colour', 'intensity', 'labels')
-_PER_VIEW = ('images', 'depth', 'projections', 'has_depth', 'image_jitter')
+_PER_VIEW = ('images', 'depth', 'projections', 'has_depth', 'image_jitter', 'patches', 'fused')
 _PER_SCENE = ('point_counts', 'view_counts', 'labelled', 'mixable', 'motion', 'colour_jitter')
 
 
@@ -42,6 +43,8 @@ class SceneBatch:
     projections: Tensor  # (V, 3, 4)
     has_depth: tuple[bool, ...]  # (V,)
     image_jitter: Tensor  # (V, 3, 4) on colours in [0, 1]
+    patches: tuple[tuple[int, ...], ...]  # (V,) left, top, right, bottom to swap, or nothing
+    fused: tuple[bool, ...]  # (V,) takes part in fusion
 
     point_counts: tuple[int, ...]  # (B,)
     view_counts: tuple[int, ...]  # (B,)
@@ -89,10 +92,8 @@ class SceneBatch:
 
     def with_blank_view(self) -> 'SceneBatch':
         """A batch that had no views, with one that sees nothing, so that the 2D branch can run."""
-        blank: dict[str, Any] = {
-            name: empty.new_zeros(1, *empty.shape[1:]) if isinstance(empty, Tensor) else (True,)
-            for name, empty in self._take(_PER_VIEW, slice(None)).items()
-        }
+        blank = map_tensors(lambda x: x.new_zeros(1, *x.shape[1:]), self._take(_PER_VIEW, slice(0)))
+        blank.update(has_depth=(True,), patches=((),), fused=(True,))
         return replace(self, view_counts=(1, *self.view_counts[1:]), **blank)
 
     def mirrored(self) -> 'SceneBatch':
@@ -104,15 +105,33 @@ class SceneBatch:
             projections=mirror(self.projections, self.images.shape[2]),
         )
 
+    def cropped(self, box: tuple[int, int, int, int], size: tuple[int, int]) -> 'SceneBatch':
+        """With every view cut to (left, top, right, bottom) and resized to (width, height)."""
+        left, top, right, bottom = box
+        images = self.images[:, top:bottom, left:right].permute(0, 3, 1, 2)
+        rows = top + (torch.arange(size[1]) * 2 + 1) * (bottom - top) // (2 * size[1])
+        columns = left + (torch.arange(size[0]) * 2 + 1) * (right - left) // (2 * size[0])
+        return replace(
+            self,
+            images=F.interpolate(images, size[::-1], mode='bilinear').permute(0, 2, 3, 1),
+            depth=self.depth[:, rows][:, :, columns],
+            projections=crop(self.projections, box, size),
+        )
+
+    def unmixed(self) -> 'SceneBatch':
+        """Without the augmentations that are for a student alone."""
+        views = len(self.images)
+        alone = (False,) * len(self)
+        return replace(self, mixable=alone, patches=((),) * views, fused=(True,) * views)
+
     def plain(self) -> 'SceneBatch':
-        """Without motion, jitter or mixing."""
+        """Without motion or jitter."""
         eye = torch.eye(3, 4, device=self.xyz.device)
         return replace(
             self,
             motion=eye.expand_as(self.motion),
             colour_jitter=eye.expand_as(self.colour_jitter),
             image_jitter=eye.expand_as(self.image_jitter),
-            mixable=(False,) * len(self),
         )
 
     def pin_memory(self) -> 'SceneBatch':

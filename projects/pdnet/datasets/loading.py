@@ -10,6 +10,7 @@ from mmdet3d.registry import TRANSFORMS
 from mmdet3d.structures import Det3DDataSample, PointData
 
 from pdnet.datasets.batch import SceneBatch
+from pdnet.datasets.views import covering_frames, random_frames, spread_frames
 from pdnet.scenes import Cloud, Frame, View
 
 
@@ -24,6 +25,8 @@ class LoadScene(BaseTransform):
         views: How many frames to read at most. None reads them all.
         training: Draw the frames at random, and read no truth for scoring. Otherwise they are
             evenly spaced, and the data sample carries 3D and 2D truth.
+        candidates: If more than `views`, choose this many frames first, and of those read the ones
+            that together cover most of the scene.
         centre: Move the scene's middle to x = y = 0 and its floor to z = 0.
     """
 
@@ -33,16 +36,18 @@ class LoadScene(BaseTransform):
         views: int | None = None,
         training: bool = False,
         centre: bool = True,
+        candidates: int = 0,
     ) -> None:
         self.image_size = (image_size[0], image_size[1])
         self.views = views
         self.training = training
         self.centre = centre
+        self.candidates = candidates
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         scene = results['scene']
         cloud = scene.read_cloud(labels=results['labelled'])
-        frames = self.choose(scene.frames, results['rng'])
+        frames = self.choose(scene.frames, cloud, results['rng'])
         views = [frame.read_view(self.image_size, cloud.origin) for frame in frames]
         batch = pack_scene(cloud, views, self.image_size, results['labelled'], self.centre)
         sample = Det3DDataSample(metainfo=dict(scene=scene))
@@ -53,12 +58,14 @@ class LoadScene(BaseTransform):
             sample.gt_frames = {f.name: torch.tensor(f.read_label()) for f in frames if f.has_label}
         return results | dict(inputs=batch, data_samples=sample)
 
-    def choose(self, frames: Sequence[Frame], rng: np.random.Generator) -> list[Frame]:
+    def choose(
+        self, frames: Sequence[Frame], cloud: Cloud, rng: np.random.Generator
+    ) -> list[Frame]:
         """The frames to read."""
-        count = len(frames) if self.views is None else min(self.views, len(frames))
-        if self.training:
-            return [frames[index] for index in rng.choice(len(frames), count, replace=False)]
-        return [frames[(2 * index + 1) * len(frames) // (2 * count)] for index in range(count)]
+        count = len(frames) if self.views is None else self.views
+        pool = max(count, self.candidates)
+        frames = random_frames(frames, pool, rng) if self.training else spread_frames(frames, pool)
+        return covering_frames(frames, count, cloud)
 
 
 def pack_scene(
@@ -91,6 +98,8 @@ def pack_scene(
         projections=torch.from_numpy(projections),
         has_depth=tuple(view.depth is not None for view in views),
         image_jitter=eye.expand(len(views), 3, 4),
+        patches=((),) * len(views),
+        fused=(True,) * len(views),
         point_counts=(len(xyz),),
         view_counts=(len(views),),
         labelled=(labelled,),

@@ -23,3 +23,11 @@ def mirror(projections: Tensor, width: int) -> Tensor:
     """The (..., 3, 4) projections into images that were flipped left to right."""
     u, v, z = projections.unbind(-2)
     return torch.stack([width * z - u, v, z], dim=-2)
+
+
+def crop(projections: Tensor, box: tuple[int, int, int, int], size: tuple[int, int]) -> Tensor:
+    """The projections into images cut to (left, top, right, bottom) and resized to `size`."""
+    left, top, right, bottom = box
+    u, v, z = projections.unbind(-2)
+    u, v = (u - left * z) * (size[0] / (right - left)), (v - top * z) * (size[1] / (bottom - top))
+    return torch.stack([u, v, z], dim=-2)

@@ -1,7 +1,7 @@
 """Links pooled to one voxel level and one image stride, and the means that cross them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 import torch.nn.functional as F
@@ -16,7 +16,7 @@ class Pairs:
 
     voxel: Tensor  # (P,)
     pixel: Tensor  # (P,)
-    weight: Tensor  # (P,) 1, or 0 for padding
+    weight: Tensor  # (P,) 1, or 0 for a pair that does not count, such as padding
     voxels: int
     grid: tuple[int, int, int]  # V, h, w
 
@@ -31,6 +31,11 @@ class Pairs:
     def mean_per_pixel(self, values: Tensor) -> Tensor:
         """Average (P, C) values to (V h w, C). A pixel with no pair gets zeros."""
         return segment_mean(values, self.pixel, self.pixels, self.weight)
+
+    def weighted_by_view(self, weights: Tensor) -> 'Pairs':
+        """With each pair's weight multiplied by its view's, of (V,)."""
+        view = self.pixel // (self.grid[1] * self.grid[2])
+        return replace(self, weight=self.weight * weights[view])
 
     def padded(self, capacity: Callable[[int], int]) -> 'Pairs':
         """Grow to `capacity(P)` pairs with pairs that weigh nothing."""

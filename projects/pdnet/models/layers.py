@@ -36,15 +36,14 @@ def norm_act(
 
 
 class ConvNormAct(nn.Module):
-    """A convolution that keeps the map's size, batch normalisation and, by default, ReLU."""
+    """A padded convolution, batch normalisation and, by default, ReLU."""
 
     def __init__(
-        self, in_channels: int, channels: int, kernel_size: int, relu: bool = True
+        self, in_channels: int, channels: int, kernel_size: int, stride: int = 1, relu: bool = True
     ) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(
-            in_channels, channels, kernel_size, padding=kernel_size // 2, bias=False
-        )
+        padding = kernel_size // 2
+        self.conv = nn.Conv2d(in_channels, channels, kernel_size, stride, padding, bias=False)
         self.norm = nn.BatchNorm2d(channels)
         self.relu = relu
 

@@ -1,7 +1,7 @@
 """From a flat batch of points and views to the network's inputs and targets, on the device."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,8 @@ from pdnet.geometry.links import Links, Views, link_points, project_labels
 from pdnet.geometry.pairs import Pairs, pair_up, segment_mean
 from pdnet.geometry.voxels import voxelize
 from pdnet.models.features import FEATURES, VoxelizedPoints
-from pdnet.models.inputs import Inputs, PerModality, Targets
+from pdnet.models.inputs import Inputs, PerModality, Points, Targets
+from pdnet.models.mixing import patch_swaps, voxel_grids
 from pdnet.models.staging import Staging
 from pdnet.scenes import IGNORE
 from pdnet.sparse import Pyramid
@@ -33,6 +34,7 @@ class Prepared:
     inputs: Inputs
     voxel: Tensor  # (N,) each point's voxel
     links: Links
+    swaps: Tensor | None  # see `patch_swaps`
 
 
 @MODELS.register_module()
@@ -68,6 +70,7 @@ class ScenePreprocessor(BaseDataPreprocessor):
         self.channels = sum(FEATURES[name][0] for name in features)
         self.depth_tolerance = depth_tolerance
         self.label_stride = label_stride
+        self.keep_points = False  # set by a segmentor that reads `Inputs.points`
         self.register_buffer('mean', torch.tensor(IMAGENET_MEAN), persistent=False)
         self.register_buffer('std', torch.tensor(IMAGENET_STD), persistent=False)
 
@@ -111,24 +114,31 @@ class ScenePreprocessor(BaseDataPreprocessor):
         if batch.pseudo is None:
             return Targets(truth, None)
         voxels = vote(batch.pseudo.points, prepared.voxel[points:])
-        return Targets(truth, PerModality(voxels, batch.pseudo.pixels))
+        pixels, stride = batch.pseudo.pixels, self.label_stride
+        if prepared.swaps is not None:
+            swaps = prepared.swaps[views:, ::stride, ::stride] - views
+            pixels = pixels.view(swaps.shape).gather(0, swaps).flatten()
+        return Targets(truth, PerModality(voxels, pixels))
 
     def _prepare(
         self, batch: SceneBatch, augment: bool, capacity: Callable[[str, int], int] | None
     ) -> Prepared:
         batch = batch if augment else batch.plain()
         xyz = _per_scene(batch.motion, batch.xyz, batch.point_counts)
-        voxels = voxelize(xyz, _grids(batch), self.voxel_size)
+        voxels = voxelize(xyz, voxel_grids(batch), self.voxel_size)
         pyramid = self.build_pyramid(voxels.coords, capacity)
         colour = _per_scene(batch.colour_jitter, batch.colour / 255, batch.point_counts).clamp_(
             0, 1
         )
-        points = VoxelizedPoints(xyz, colour, batch.intensity, voxels.index, pyramid)
+        points = VoxelizedPoints(xyz, colour, batch.intensity, voxels.index, pyramid, self.voxel_size)
         values = torch.cat([FEATURES[name][1](points) for name in self.features], dim=1)
         features = segment_mean(values, voxels.index, pyramid.levels[0].rows)
 
         batch = batch if len(batch.images) else batch.with_blank_view()
-        images, links = self._images(batch), self.link(batch)
+        images, links, swaps = self._images(batch), self.link(batch), patch_swaps(batch)
+        if swaps is not None:
+            images = images.gather(0, swaps[..., None].expand_as(images))
+            links = replace(links, view=swaps[links.view, links.row, links.column])
         ancestors = [voxels.index[links.point]]
         for level in pyramid.levels[: max((level for level, _ in self.sites), default=0)]:
             ancestors.append(level.parent[ancestors[-1]])
@@ -140,14 +150,21 @@ class ScenePreprocessor(BaseDataPreprocessor):
             return pairs.padded(partial(capacity, f'pairs {level} {stride}'))
 
         site_pairs = tuple(pairs_at(*site) for site in self.sites)
-        inputs = Inputs(features, pyramid, images, site_pairs, pairs_at(0, self.label_stride))
-        return Prepared(inputs, voxels.index, links)
+        if not all(batch.fused):
+            fused = features.new_tensor(batch.fused)
+            site_pairs = tuple(pairs.weighted_by_view(fused) for pairs in site_pairs)
+        pairs = pairs_at(0, self.label_stride)
+        inputs = Inputs(features, pyramid, images.permute(0, 3, 1, 2), site_pairs, pairs)
+        if self.keep_points:
+            rows = len(values) if capacity is None else capacity('points', len(values))
+            inputs = replace(inputs, points=Points.padded(values, voxels.index, rows))
+        return Prepared(inputs, voxels.index, links, swaps)
 
     def _images(self, batch: SceneBatch) -> Tensor:
         linear, offset = batch.image_jitter[:, :, :3], batch.image_jitter[:, None, :, 3]
         rgb = torch.baddbmm(offset, batch.images.flatten(1, 2).float(), linear.mT, alpha=1 / 255)
         rgb = rgb.clamp_(0, 1).sub_(self.mean).div_(self.std)
-        return rgb.view(batch.images.shape).permute(0, 3, 1, 2)
+        return rgb.view(batch.images.shape)
 
 
 def _per_scene(maps: Tensor, values: Tensor, counts: Sequence[int]) -> Tensor:
@@ -157,16 +174,6 @@ def _per_scene(maps: Tensor, values: Tensor, counts: Sequence[int]) -> Tensor:
     for affine, rows, result in parts:
         torch.addmm(affine[:, 3], rows, affine[:, :3].T, out=result)
     return out
-
-
-def _grids(batch: SceneBatch) -> Tensor:
-    """(N,) each point's voxel grid. Mixable scenes pair up, outermost first, and share one."""
-    mixable = [scene for scene in range(len(batch)) if batch.mixable[scene]]
-    partner = dict(zip(mixable, reversed(mixable), strict=True))
-    grids = batch.xyz.new_empty(len(batch.xyz), dtype=torch.long)
-    for scene, rows in enumerate(grids.split(list(batch.point_counts))):
-        rows.fill_(min(scene, partner.get(scene, scene)))
-    return grids
 
 
 def _majority(labels: Tensor, voxel: Tensor, voxels: int, num_classes: int) -> Tensor:

@@ -17,6 +17,14 @@ def confident_labels(probs: Tensor, threshold: float | Tensor) -> Tensor:
     return label.masked_fill_(confidence <= limit, IGNORE)
 
 
+def adaptive_thresholds(probs: Tensor, threshold: float) -> Tensor:
+    """(K,) `threshold`, lowered for each class by how much less sure it is than the surest one."""
+    confidence, label = probs.max(1)
+    chosen = label == torch.arange(probs.shape[1], device=label.device)[:, None]
+    means = (chosen * confidence).sum(1) / chosen.sum(1).clamp(min=1)
+    return threshold * means / means.max()
+
+
 def optimise_voxel_labels(
     probs: PerModality, pairs: Pairs, threshold: float | Tensor, keep_unpaired: bool = True
 ) -> Tensor:

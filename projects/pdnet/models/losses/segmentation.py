@@ -7,11 +7,19 @@ from torch import Tensor, nn
 from pdnet.scenes import IGNORE
 
 
-def cross_entropy(log_probs: Tensor, labels: Tensor) -> Tensor:
-    """The mean over labelled rows, for (R, K) log probabilities and (R,) labels."""
+def cross_entropy(log_probs: Tensor, labels: Tensor, balance: float = 0.0) -> Tensor:
+    """The mean over labelled rows, for (R, K) log probabilities and (R,) labels.
+
+    A row weighs its class's share of the labels, plus 1%, to the power of minus `balance`.
+    """
     valid = labels != IGNORE
-    picked = log_probs.gather(1, (labels * valid)[:, None])[:, 0]
-    return -(picked * valid).sum() / valid.sum().clamp(min=1)
+    labels, weight = labels * valid, valid.float()
+    if balance:
+        classes = torch.arange(log_probs.shape[1], device=labels.device)
+        counts = ((labels == classes[:, None]) & valid).sum(1)
+        weight = weight * ((counts / counts.sum().clamp(min=1) + 0.01) ** -balance)[labels]
+    picked = log_probs.gather(1, labels[:, None])[:, 0]
+    return -(picked * weight).sum() / weight.sum().clamp(min=1e-6)
 
 
 def lovasz_softmax(probs: Tensor, labels: Tensor) -> Tensor:
@@ -33,14 +41,15 @@ def lovasz_softmax(probs: Tensor, labels: Tensor) -> Tensor:
 
 @MODELS.register_module()
 class SegmentationLoss(nn.Module):
-    """Cross entropy, plus `lovasz_weight` times the Lovasz-softmax loss."""
+    """Cross entropy with class `balance`, plus `lovasz_weight` times the Lovasz-softmax loss."""
 
-    def __init__(self, lovasz_weight: float = 0.0) -> None:
+    def __init__(self, lovasz_weight: float = 0.0, balance: float = 0.0) -> None:
         super().__init__()
         self.lovasz_weight = lovasz_weight
+        self.balance = balance
 
     def forward(self, log_probs: Tensor, labels: Tensor) -> Tensor:
-        loss = cross_entropy(log_probs, labels)
+        loss = cross_entropy(log_probs, labels, self.balance)
         if self.lovasz_weight:
             loss = loss + self.lovasz_weight * lovasz_softmax(log_probs.exp(), labels)
         return loss

@@ -1,0 +1,134 @@
+"""An image branch on any timm encoder, such as DINOv2."""
+
+from collections.abc import Callable, Generator, Sequence
+from typing import Any
+
+import torch
+from mmdet3d.registry import MODELS
+from torch import Tensor, nn
+
+from pdnet.errors import InputError
+from pdnet.models.layers import ConvNormAct, resize
+from pdnet.models.preprocessor import IMAGENET_MEAN, IMAGENET_STD
+from pdnet.models.pretrained import load_weights, read_weights
+
+
+@MODELS.register_module()
+class TimmEncoder(nn.Module):
+    """Turns images into one map: some of a timm model's layers, stacked at the finest one's size.
+
+    Args:
+        name: A timm model that has `forward_intermediates`, as nearly all do.
+        pretrained: A Hugging Face repository or a local file. None starts at random.
+        size: (width, height) that images are resized to.
+        layers: The blocks or stages to stack; negative ones count from the end.
+        frozen: Never train it. Its features can then be cached; see `FeatureCacheHook`.
+        drop_path: The rate of stochastic depth in training.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        pretrained: str | None,
+        size: tuple[int, int] = (448, 336),
+        layers: Sequence[int] = (-1,),
+        frozen: bool = False,
+        drop_path: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.name, self.pretrained, self.frozen = name, pretrained, frozen
+        self.size, self.layers = (size[1], size[0]), list(layers)
+        self.net = self._create(drop_path_rate=drop_path).requires_grad_(not frozen)
+        self.out_channels = sum(self.net.feature_info[layer]['num_chs'] for layer in layers)
+        own = self.net.pretrained_cfg
+        scale = torch.tensor(IMAGENET_STD) / torch.tensor(own['std'])
+        shift = (torch.tensor(IMAGENET_MEAN) - torch.tensor(own['mean'])) / torch.tensor(own['std'])
+        self.register_buffer('scale', scale[:, None, None], persistent=False)
+        self.register_buffer('shift', shift[:, None, None], persistent=False)
+        self.cache: Callable[[Callable[[Tensor], Tensor], Tensor], Tensor] | None = None
+
+    def _create(self, **options: object) -> Any:
+        import timm  # here, because it takes a second
+
+        if not timm.is_model(self.name) or ':' in self.name:  # a prefix would fetch a config
+            raise InputError(f'timm has no model {self.name!r}')
+        settings = timm.get_pretrained_cfg(self.name)
+        if settings is not None and settings.fixed_input_size:
+            options['img_size'] = self.size
+        model = timm.create_model(self.name, num_classes=0, **options)
+        model.prune_intermediate_layers(self.layers)
+        return model
+
+    def init_weights(self) -> None:
+        """Load the pretrained weights, through timm so that it resamples position embeddings."""
+        if self.pretrained is not None:
+            overlay = dict(state_dict=read_weights(self.pretrained))
+            try:
+                source = self._create(pretrained=True, pretrained_cfg_overlay=overlay)
+            except RuntimeError as error:
+                raise InputError(f'the weights {self.pretrained} do not fit {self.name}') from error
+            load_weights(self.net, source.state_dict(), self.pretrained)
+
+    def train(self, mode: bool = True) -> 'TimmEncoder':
+        return super().train(mode and not self.frozen)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.encode(images) if self.cache is None else self.cache(self.encode, images)
+
+    def encode(self, images: Tensor) -> Tensor:
+        """(V, 3, H, W) images to a channels-last (V, C, h, w) map."""
+        images = resize(torch.addcmul(self.shift, images, self.scale), self.size)
+        maps = self.net.forward_intermediates(
+            images, self.layers, norm=True, intermediates_only=True
+        )
+        rows = [resize(x, maps[0].shape[2:]).permute(0, 2, 3, 1) for x in maps]
+        return torch.cat(rows, dim=3).permute(0, 3, 1, 2)
+
+
+@MODELS.register_module()
+class DetailDecoder(nn.Module):
+    """Decodes an encoder's coarse map, with the edges of a shallow network on the image.
+
+    Its fusion sites are at strides 8 and 4.
+
+    Args:
+        encoder: Config of a `TimmEncoder`.
+        channels: Widths at stride 8, at stride 4 and, if there is a third, at stride 2.
+        detail_channels: Width of the shallow network.
+        dropout: The share of the encoder's channels that training drops from each view.
+    """
+
+    def __init__(
+        self,
+        encoder: dict,
+        channels: Sequence[int] = (256, 128),
+        detail_channels: int = 32,
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.encoder = MODELS.build(encoder)
+        self.project = ConvNormAct(self.encoder.out_channels, channels[0], 1)
+        self.dropout = nn.Dropout2d(dropout)
+        self.details = nn.ModuleList(
+            ConvNormAct(width, detail_channels, 3, stride=2) for width in (3, detail_channels)
+        )
+        self.reduce = nn.ModuleList(map(ConvNormAct, channels, channels[1:], (3, 1)))
+        self.merge = nn.ModuleList(ConvNormAct(c + detail_channels, c, 3) for c in channels[1:])
+        self.sites = [(8, channels[0]), (4, channels[1])]
+        self.out_channels = channels[-1]
+
+    def init_weights(self) -> None:
+        """Called by the runner before a new training run, and at no other time."""
+        self.encoder.init_weights()
+
+    def run(self, images: Tensor) -> Generator[Tensor, Tensor, Tensor]:
+        half = self.details[0](images)
+        quarter = self.details[1](half)
+        x = self.project(self.dropout(self.encoder(images)))
+        x = yield resize(x, tuple(-(-side // 8) for side in images.shape[2:]))
+        x = yield self._grow(0, x, quarter)
+        return self._grow(1, x, half) if len(self.merge) > 1 else x
+
+    def _grow(self, stage: int, x: Tensor, detail: Tensor) -> Tensor:
+        x = resize(self.reduce[stage](x), detail.shape[2:])
+        return self.merge[stage](torch.cat([x, detail], dim=1))

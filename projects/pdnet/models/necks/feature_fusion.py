@@ -1,0 +1,58 @@
+"""Fusion that carries features themselves between the modalities, where DMF carries weights."""
+
+import torch
+from mmdet3d.registry import MODELS
+from torch import Tensor, nn
+
+from pdnet.geometry.pairs import Pairs, gather_rows, segment_mean
+from pdnet.sparse import Level, batch_norm_act
+
+KEY_CHANNELS = 16
+MAX_SCORE = 5.0
+
+
+class PairAttention(nn.Module):
+    """Each row attends over the rows that it is paired with, in whichever views those lie."""
+
+    def __init__(self, channels: int, other_channels: int, width: int) -> None:
+        super().__init__()
+        self.query = nn.Linear(channels, KEY_CHANNELS)
+        self.key = nn.Linear(other_channels, KEY_CHANNELS)
+        self.value = nn.Linear(other_channels, width)
+        self.merge = nn.Linear(channels + width, channels, bias=False)
+        self.norm = nn.BatchNorm1d(channels)
+
+    def forward(
+        self,
+        own: Tensor,  # (R, C)
+        other: Tensor,  # (S, C')
+        own_row: Tensor,  # (P,)
+        other_row: Tensor,  # (P,)
+        weight: Tensor,  # (P,)
+        level: Level | None = None,
+    ) -> Tensor:
+        products = gather_rows(self.query(own), own_row) * gather_rows(self.key(other), other_row)
+        # Bounded scores make a softmax over each row's pairs safe without finding their maximum.
+        scores = MAX_SCORE * torch.tanh(products.float().mean(1))
+        values = gather_rows(self.value(other), other_row)
+        message = segment_mean(values, own_row, len(own), weight * scores.exp())
+        merged = self.merge(torch.cat([own, message.to(own.dtype)], dim=1))
+        return batch_norm_act(merged, self.norm, level, residual=own)
+
+
+@MODELS.register_module()
+class FeatureFusion(nn.Module):
+    """Fuses (M, C3) voxel and (V h w, C2) pixel features, by messages of `width` channels."""
+
+    def __init__(self, channels_3d: int, channels_2d: int, width: int = 64) -> None:
+        super().__init__()
+        self.to_voxels = PairAttention(channels_3d, channels_2d, width)
+        self.to_pixels = PairAttention(channels_2d, channels_3d, width)
+
+    def forward(
+        self, voxels: Tensor, pixels: Tensor, pairs: Pairs, level: Level
+    ) -> tuple[Tensor, Tensor]:
+        return (
+            self.to_voxels(voxels, pixels, pairs.voxel, pairs.pixel, pairs.weight, level),
+            self.to_pixels(pixels, voxels, pairs.pixel, pairs.voxel, pairs.weight),
+        )
