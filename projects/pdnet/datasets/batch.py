@@ -86,6 +86,14 @@ class SceneBatch:
         kept = self._take(_PER_VIEW, slice(start, stop))
         return replace(self, view_counts=(len(kept['images']),), **kept)
 
+    def some_views(self, rows: Sequence[int]) -> 'SceneBatch':
+        """A batch of one scene, with only the views at these indices."""
+        kept: dict[str, Any] = {
+            name: field[list(rows)] if isinstance(field, Tensor) else tuple(field[i] for i in rows)
+            for name, field in self._take(_PER_VIEW, slice(None)).items()
+        }
+        return replace(self, view_counts=(len(rows),), **kept)
+
     def unlabelled(self) -> 'SceneBatch':
         """The unlabelled scenes."""
         return self.scenes(sum(self.labelled), len(self))

@@ -55,7 +55,8 @@ class LoadScene(BaseTransform):
             sample.set_metainfo(dict(frames=[(frame.name, frame.size) for frame in frames]))
             sample.usable = None if cloud.usable is None else torch.tensor(cloud.usable)
             sample.gt_pts_seg = PointData(pts_semantic_mask=torch.tensor(cloud.labels))
-            sample.gt_frames = {f.name: torch.tensor(f.read_label()) for f in frames if f.has_label}
+            scored = [frame for frame in frames if frame.has_label and results['labelled']]
+            sample.gt_frames = {frame.name: torch.tensor(frame.read_label()) for frame in scored}
         return results | dict(inputs=batch, data_samples=sample)
 
     def choose(

@@ -110,11 +110,11 @@ def _unoccluded(links: Links, views: Views, tolerance: float) -> Tensor:
     if all(views.has_depth):
         return seen
     # A splat is flat, so a slanted surface needs more room than against a depth map.
-    in_front = links.depth <= _z_buffer(links, views.projections).flatten()[pixel] + 2 * tolerance
+    in_front = links.depth <= z_buffer(links, views.projections).flatten()[pixel] + 2 * tolerance
     return torch.where(seen.new_tensor(views.has_depth)[links.view], seen, in_front)
 
 
-def _z_buffer(links: Links, projections: Tensor) -> Tensor:
+def z_buffer(links: Links, projections: Tensor) -> Tensor:
     """(V, H, W) depth of the nearest point, with each point as wide as `SPLAT_RADIUS`."""
     nearest = links.depth.new_full(links.shape, torch.inf)
     nearest.view(-1).scatter_reduce_(0, links.cells(1), links.depth, 'amin')
