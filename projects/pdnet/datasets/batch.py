@@ -19,7 +19,10 @@ _PER_SCENE = ('point_counts', 'view_counts', 'labelled', 'mixable', 'motion', 'c
 
 @dataclass(frozen=True)
 class PseudoLabels:
-    """A teacher's labels for the unlabelled scenes of a batch; `IGNORE` where it deleted one."""
+    """A teacher's labels for the unlabelled scenes of a batch; `IGNORE` where it deleted one.
+
+    Soft targets have a row of K probabilities in the place of each label.
+    """
 
     points: Tensor  # one for each of their points
     pixels: Tensor  # one for each cell of their views' label grids, flattened

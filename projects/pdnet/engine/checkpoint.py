@@ -7,16 +7,33 @@ optimizer         with param_schedulers, what resuming needs
 """
 
 import os
-from collections.abc import Callable
+import zipfile
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from pdnet.errors import InputError
 
 FORMAT_VERSION = 1
+
+
+def plain(value: Any) -> Any:
+    """A copy that a safe load accepts. Tuples and keys keep their types; objects become text."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {plain(key): plain(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map(plain, value))
+    if isinstance(value, list | range | set):
+        return list(map(plain, value))
+    if isinstance(value, Tensor) or type(value) in (bool, int, float, type(None)):
+        return value
+    return getattr(value, '__name__', str(value))  # a class is registered under its name
 
 
 def write_atomically(path: Path, write: Callable[[BinaryIO], object]) -> None:
@@ -28,6 +45,9 @@ def write_atomically(path: Path, write: Callable[[BinaryIO], object]) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except (OSError, RuntimeError) as error:  # the latter is how torch reports a failed write
+        cause = getattr(error, 'strerror', None) or 'is the disk full?'
+        raise InputError(f'cannot write {path}: {cause}') from error
     finally:
         partial.unlink(missing_ok=True)
 
@@ -35,25 +55,31 @@ def write_atomically(path: Path, write: Callable[[BinaryIO], object]) -> None:
 def write_checkpoint(checkpoint: dict[str, Any], path: Path) -> None:
     """Save a checkpoint, stamped with the format's version."""
     stamped = checkpoint | dict(meta=checkpoint['meta'] | dict(format_version=FORMAT_VERSION))
-    try:
-        write_atomically(path, lambda file: torch.save(stamped, file))
-    except RuntimeError as error:  # how torch reports a failed write
-        raise InputError(
-            f'cannot write {path}; is the disk full? Earlier ones are kept.'
-        ) from error
+    write_atomically(path, lambda file: torch.save(stamped, file))
 
 
 def read_checkpoint(path: str | Path) -> dict[str, Any]:
     """Load a checkpoint onto the CPU, or say why the file is not one."""
+    if not Path(path).is_file():
+        raise InputError(f'{path}: no such checkpoint file')
+    unusable = f'{path} is truncated, damaged or not a pdnet checkpoint'
     with open(path, 'rb') as file:
         try:
+            # torch writes checksums but does not read them, and would load a damaged weight.
+            if damaged := zipfile.ZipFile(file).testzip():
+                raise zipfile.BadZipFile(damaged)
+            file.seek(0)
             checkpoint = torch.load(file, map_location='cpu', weights_only=True)
             version = int(checkpoint['meta']['format_version'])
         except Exception as error:  # a damaged file can fail in any way
-            raise InputError(f'{path} is truncated, damaged or not a pdnet checkpoint') from error
+            raise InputError(unusable) from error
     if version > FORMAT_VERSION:
         raise InputError(f'{path} has format version {version}, which needs a newer pdnet')
-    return checkpoint
+    match checkpoint:
+        case {'meta': {'config': dict(), 'classes': list()}, 'state_dict': dict(state)}:
+            if all(isinstance(value, Tensor) for value in state.values()):
+                return checkpoint
+    raise InputError(unusable)
 
 
 def load_state(model: nn.Module, state: dict[str, Tensor]) -> None:
@@ -67,4 +93,23 @@ def load_state(model: nn.Module, state: dict[str, Tensor]) -> None:
             f"the checkpoint does not fit the config's model: {len(misfits)} weights are missing, "
             f'extra or of another shape, such as {misfits[0]}'
         )
-    model.load_state_dict(state)
+    # `own` carries the modules' versions, without which mmdet3d permutes spconv's weights.
+    own.update(state)
+    model.load_state_dict(own)
+
+
+def stripped(checkpoint: dict[str, Any], stream: str | None = None) -> dict[str, Any]:
+    """What testing and predicting need: one stream, by default the tested one, and no folders."""
+    if stream is not None and stream not in checkpoint.get('streams', {}):
+        raise InputError(f'the checkpoint holds one set of weights, so there is no {stream} to pick')
+    state = checkpoint['state_dict'] if stream is None else checkpoint['streams'][stream]
+    meta = checkpoint['meta']
+    return dict(meta=meta | dict(config=_without_folders(meta['config'])), state_dict=state)
+
+
+def _without_folders(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_folders(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(_without_folders, value))
+    return Path(value).name if isinstance(value, str) and os.path.isabs(value) else value

@@ -108,16 +108,19 @@ class ScenePreprocessor(BaseDataPreprocessor):
         """Voxel labels by majority, and 2D labels projected from the labelled scenes' points."""
         points = sum(batch.point_counts[: sum(batch.labelled)])
         views = sum(batch.view_counts[: sum(batch.labelled)])
-        vote = partial(_majority, voxels=len(prepared.inputs.features), num_classes=num_classes)
+        rows = len(prepared.inputs.features)
+        vote = partial(majority_labels, voxels=rows, num_classes=num_classes)
         pixels = project_labels(batch.labels, prepared.links, self.label_stride, IGNORE)[:views]
         truth = PerModality(vote(batch.labels[:points], prepared.voxel[:points]), pixels.flatten())
         if batch.pseudo is None:
             return Targets(truth, None)
-        voxels = vote(batch.pseudo.points, prepared.voxel[points:])
+        pool = vote if batch.pseudo.points.ndim == 1 else partial(segment_mean, size=rows)
+        voxels = pool(batch.pseudo.points, prepared.voxel[points:])
         pixels, stride = batch.pseudo.pixels, self.label_stride
         if prepared.swaps is not None:
             swaps = prepared.swaps[views:, ::stride, ::stride] - views
-            pixels = pixels.view(swaps.shape).gather(0, swaps).flatten()
+            cells = pixels.view(*swaps.shape, -1)
+            pixels = cells.take_along_dim(swaps[..., None], 0).view_as(pixels)
         return Targets(truth, PerModality(voxels, pixels))
 
     def _prepare(
@@ -176,7 +179,7 @@ def _per_scene(maps: Tensor, values: Tensor, counts: Sequence[int]) -> Tensor:
     return out
 
 
-def _majority(labels: Tensor, voxel: Tensor, voxels: int, num_classes: int) -> Tensor:
+def majority_labels(labels: Tensor, voxel: Tensor, voxels: int, num_classes: int) -> Tensor:
     """The most frequent of each voxel's point labels, or `IGNORE` where it has none."""
     counts = labels.new_zeros(voxels, num_classes, dtype=torch.int32)
     slot = voxel * num_classes + labels.clamp(max=num_classes - 1)

@@ -27,6 +27,7 @@ class PDNet(SceneSegmentor):
         loss_seg: The loss against labels and pseudo labels, in both modalities.
         neck: The fusion module, built once for each site. None leaves the branches independent.
         loss_consistency: The loss between the modalities, if any.
+        loss_pseudo: The loss against pseudo labels, if it is not `loss_seg`.
         pseudo_weight: The weight of the two losses on pseudo labels.
         **kwargs: See `SceneSegmentor`.
     """
@@ -40,6 +41,7 @@ class PDNet(SceneSegmentor):
         loss_seg: dict,
         neck: dict | None = None,
         loss_consistency: dict | None = None,
+        loss_pseudo: dict | None = None,
         pseudo_weight: float = 1.0,
         **kwargs: Any,
     ) -> None:
@@ -51,6 +53,7 @@ class PDNet(SceneSegmentor):
         self.head_2d = _build(head_2d, in_channels=self.backbone_2d.out_channels, **classes)
         self.loss_seg = _build(loss_seg)
         self.loss_consistency = loss_consistency and _build(loss_consistency)
+        self.loss_pseudo = _build(loss_pseudo or loss_seg)
         self.pseudo_weight = pseudo_weight
         self.neck = nn.ModuleList()
         self.sites: list[tuple[int, int]] = []
@@ -109,8 +112,8 @@ class PDNet(SceneSegmentor):
         )
         if pseudo is not None:
             weight, unlabelled = self.pseudo_weight, unlabelled[: len(pseudo.pixels)]
-            losses['loss_3d_pseudo'] = weight * self.loss_seg(scores.voxels, pseudo.voxels)
-            losses['loss_2d_pseudo'] = weight * self.loss_seg(unlabelled, pseudo.pixels)
+            losses['loss_3d_pseudo'] = weight * self.loss_pseudo(scores.voxels, pseudo.voxels)
+            losses['loss_2d_pseudo'] = weight * self.loss_pseudo(unlabelled, pseudo.pixels)
         if self.loss_consistency is not None:
             losses['loss_consistency'] = self.loss_consistency(scores, inputs.pairs)
         return losses

@@ -157,6 +157,11 @@ def _one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
+# spconv's own layers, which mmdet3d's backbones are made of, look these up on every call.
+for _name in ('get_indice_pairs', 'indice_conv', 'indice_conv_backward'):
+    setattr(ops, _name, _one_thread()(getattr(ops, _name)))
+
+
 class _NativeConv(torch.autograd.Function):
     """spconv's own function, but on one thread in both directions."""
 
