@@ -7,6 +7,7 @@ import torch
 from mmdet3d.registry import MODELS
 from torch import Tensor, nn
 
+from pdnet.compat import cpu_has_bfloat16
 from pdnet.errors import InputError
 from pdnet.models.layers import ConvNormAct, resize
 from pdnet.models.preprocessor import IMAGENET_MEAN, IMAGENET_STD
@@ -37,9 +38,10 @@ class TimmEncoder(nn.Module):
     ) -> None:
         super().__init__()
         self.name, self.pretrained, self.frozen = name, pretrained, frozen
-        self.size, self.layers = (size[1], size[0]), list(layers)
+        self.size = (size[1], size[0])
         self.net = self._create(drop_path_rate=drop_path).requires_grad_(not frozen)
         self.out_channels = sum(self.net.feature_info[layer]['num_chs'] for layer in layers)
+        self.layers = list(self.net.prune_intermediate_layers(list(layers), prune_head=True))
         own = self.net.pretrained_cfg
         scale = torch.tensor(IMAGENET_STD) / torch.tensor(own['std'])
         shift = (torch.tensor(IMAGENET_MEAN) - torch.tensor(own['mean'])) / torch.tensor(own['std'])
@@ -55,15 +57,13 @@ class TimmEncoder(nn.Module):
         settings = timm.get_pretrained_cfg(self.name)
         if settings is not None and settings.fixed_input_size:
             options['img_size'] = self.size
-        model = timm.create_model(self.name, num_classes=0, **options)
-        model.prune_intermediate_layers(self.layers)
-        return model
+        return timm.create_model(self.name, **options)
 
     def init_weights(self) -> None:
         """Load the pretrained weights, through timm so that it resamples position embeddings."""
         if self.pretrained is not None:
             overlay = dict(state_dict=read_weights(self.pretrained))
-            try:
+            try:  # with its classifier, or timm would overlook missing weights
                 source = self._create(pretrained=True, pretrained_cfg_overlay=overlay)
             except RuntimeError as error:
                 raise InputError(f'the weights {self.pretrained} do not fit {self.name}') from error
@@ -77,6 +77,11 @@ class TimmEncoder(nn.Module):
 
     def encode(self, images: Tensor) -> Tensor:
         """(V, 3, H, W) images to a channels-last (V, C, h, w) map."""
+        # On a CPU two bfloat16 matrix products take half the time of torch's fused attention.
+        fused = images.is_cuda or not cpu_has_bfloat16()
+        for module in self.net.modules():
+            if hasattr(module, 'fused_attn'):
+                module.fused_attn = fused
         images = resize(torch.addcmul(self.shift, images, self.scale), self.size)
         maps = self.net.forward_intermediates(
             images, self.layers, norm=True, intermediates_only=True
