@@ -19,6 +19,7 @@ class VoxelizedPoints:
     intensity: Tensor  # (N,)
     voxel: Tensor  # (N,)
     pyramid: Pyramid
+    voxel_size: float
 
 
 def _normal(points: VoxelizedPoints) -> Tensor:
@@ -37,10 +38,25 @@ def _normal(points: VoxelizedPoints) -> Tensor:
     return gather_rows(adjugate / (adjugate[:, :3].sum(1, keepdim=True) + 1e-2), cell)
 
 
+def _from_corner(points: VoxelizedPoints) -> Tensor:
+    """The offset from the voxel's lower corner, in voxels."""
+    return (points.xyz * (1 / points.voxel_size)) % 1
+
+
+def _from_mean(points: VoxelizedPoints) -> Tensor:
+    """The offset from the voxel's mean point, in voxels. It averages to zero over a voxel."""
+    offset = _from_corner(points)
+    means = segment_mean(offset, points.voxel, points.pyramid.levels[0].rows)
+    return offset - gather_rows(means, points.voxel)
+
+
 FEATURES: dict[str, tuple[int, Callable[[VoxelizedPoints], Tensor]]] = {
     'colour': (3, lambda points: 2 * points.colour - 1),
     'height': (1, lambda points: points.xyz[:, 2:] - 1),
     'intensity': (1, lambda points: points.intensity[:, None].float()),
     'normal': (6, _normal),
+    'xy': (2, lambda points: points.xyz[:, :2] / 10),
+    'from_corner': (3, _from_corner),
+    'from_mean': (3, _from_mean),
 }
 """Each feature's width, and its (N, width) values, which are averaged over each voxel."""

@@ -2,10 +2,27 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from pdnet.geometry.pairs import Pairs
 from pdnet.sparse import Pyramid
+
+
+@dataclass(frozen=True)
+class Points:
+    """The features of single points, before they are averaged over voxels."""
+
+    features: Tensor  # (N, C)
+    voxel: Tensor  # (N,)
+    weight: Tensor  # (N,) 1, or 0 for padding
+
+    @classmethod
+    def padded(cls, features: Tensor, voxel: Tensor, rows: int) -> 'Points':
+        """These points, then weightless ones up to `rows`, spread over the same voxels."""
+        real = torch.arange(rows, device=voxel.device) < len(voxel)
+        source = torch.arange(rows, device=voxel.device) % len(voxel)
+        return cls(features[source], voxel[source], real.float())
 
 
 @dataclass(frozen=True)
@@ -17,6 +34,7 @@ class Inputs:
     images: Tensor  # (V, 3, H, W) normalised, channels last
     site_pairs: tuple[Pairs, ...]  # one for each fusion site
     pairs: Pairs  # between the finest voxels and the grid that 2D labels live on
+    points: Points | None = None  # for a network that reads single points
 
 
 @dataclass(frozen=True)

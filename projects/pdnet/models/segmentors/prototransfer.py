@@ -1,0 +1,159 @@
+"""ProtoTransfer: cameras teach a network that predicts from points alone."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from mmdet3d.registry import MODELS
+from mmengine.model import BaseModule
+from torch import Tensor, nn
+
+from pdnet.errors import InputError
+from pdnet.geometry.pairs import Pairs, gather_rows
+from pdnet.models.backbones.spvcnn import SPVCNNEncoder
+from pdnet.models.heads.prototypes import among, class_sums
+from pdnet.models.inputs import Inputs, PerModality, Targets
+from pdnet.models.layers import to_rows
+from pdnet.models.precision import autocast
+from pdnet.models.pseudo_labels import confident_labels
+from pdnet.models.segmentors.base import SceneSegmentor
+from pdnet.scenes import IGNORE
+from pdnet.sparse import select_backend
+
+
+class CameraBranch(BaseModule):
+    """All that only training needs: the image network, the fusion and their classifiers."""
+
+    def __init__(self, backbone: dict, channels: int, num_classes: int) -> None:
+        super().__init__()
+        self.backbone_2d = MODELS.build(backbone).to(memory_format=torch.channels_last)
+        width = self.backbone_2d.out_channels
+        self.head_2d = nn.Linear(width, num_classes)
+        self.fusion = nn.Sequential(
+            nn.Linear(channels + width, channels),
+            nn.LayerNorm(channels),
+            nn.ReLU(),
+            nn.Linear(channels, channels),
+        )
+        self.head_fused = nn.Linear(channels, num_classes)
+
+    def fuse(self, voxels: Tensor, pixels: Tensor) -> Tensor:
+        """Rows of point features and as many rows of pixel features, to rows of fused ones."""
+        return self.fusion(torch.cat([voxels, pixels.to(voxels.dtype)], dim=1))
+
+    @torch.no_grad()
+    def fuse_unmatched(
+        self, features: PerModality, labels: PerModality, pairs: Pairs
+    ) -> tuple[Tensor, Tensor]:
+        """Fuse each voxel with the mean unmatched pixel of its class.
+
+        Returns (M, C) features and their (M,) labels, which are `IGNORE` for a matched voxel and
+        for one whose class has no unmatched pixel.
+        """
+        classes, matched = self.head_2d.out_features, pairs.weight[:, None]
+        pixel_labels = labels.pixels.masked_fill(pairs.mean_per_pixel(matched)[:, 0] > 0, IGNORE)
+        voxel_labels = labels.voxels.masked_fill(pairs.mean_per_voxel(matched)[:, 0] > 0, IGNORE)
+        counts = class_sums(torch.ones_like(pixel_labels)[:, None], pixel_labels, classes)
+        means = class_sums(features.pixels, pixel_labels, classes) / counts.clamp(min=1)
+        fused = self.fuse(features.voxels, means[voxel_labels.clamp(max=classes - 1)])
+        return fused, among(voxel_labels, counts[:, 0] > 0)
+
+
+@MODELS.register_module()
+class ProtoTransfer(SceneSegmentor):
+    """Trains on points and images, and predicts from points.
+
+    Matched voxels and pixels are fused, their class means fill a prototype bank, and every voxel,
+    seen by a camera or not, is drawn toward its class's prototype.
+
+    Args:
+        backbone_3d: An `SPVCNNEncoder` or a `PDMinkUNet`.
+        loss_seg: The loss of the point, pixel and fused classifiers.
+        backbone_2d: An `ImageFCN`. None leaves out all that needs images.
+        bank: A `PrototypeBank`. With neither this nor `backbone_2d`, the model is the baseline.
+        channels: The width of point features, fused features and prototypes.
+        head: What predicts: the 'learned' classifier, or the nearest 'prototype'.
+        unmatched_threshold: The confidence above which an unmatched pixel enters the bank. None
+            fills the bank from matched pairs only.
+        **kwargs: See `SceneSegmentor`.
+    """
+
+    def __init__(
+        self,
+        backbone_3d: dict,
+        loss_seg: dict,
+        backbone_2d: dict | None = None,
+        bank: dict | None = None,
+        channels: int = 128,
+        head: str = 'learned',
+        unmatched_threshold: float | None = 0.9,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if head not in ('learned', 'prototype'):
+            raise InputError(f"model.head is 'learned' or 'prototype', not {head!r}")
+        if bank is None and (head == 'prototype' or backbone_2d is not None):
+            raise InputError("model.backbone_2d and model.head='prototype' both need model.bank")
+        self.head, self.unmatched_threshold = head, unmatched_threshold
+        preprocessor, classes = self.data_preprocessor, self.num_classes
+        self.backbone_3d = MODELS.build(dict(backbone_3d, in_channels=preprocessor.channels))
+        self.embed = nn.Linear(self.backbone_3d.out_channels, channels)
+        self.head_3d = nn.Sequential(nn.ReLU(), nn.Linear(channels, classes))
+        self.loss_seg = MODELS.build(loss_seg)
+        self.bank: Any = bank and MODELS.build(dict(bank, channels=channels, num_classes=classes))
+        self.cameras = None if backbone_2d is None else CameraBranch(backbone_2d, channels, classes)
+        if self.cameras is not None:
+            preprocessor.label_stride = self.cameras.backbone_2d.stride
+        preprocessor.keep_points = isinstance(self.backbone_3d, SPVCNNEncoder)
+        preprocessor.serve(self.backbone_3d.build_pyramid, sites=())
+
+    @property
+    def capturable(self) -> bool:
+        device = self.data_preprocessor.device
+        triton = select_backend(self.backbone_3d.backend, device) == 'triton'
+        return device.type == 'cuda' and triton
+
+    def extract_feat(self, inputs: Inputs) -> Tensor:
+        """(M, C) features, in the space of the prototypes."""
+        if inputs.points is None:
+            return self.embed(self.backbone_3d.run_alone(inputs.features, inputs.pyramid))
+        return self.embed(self.backbone_3d(inputs.points, inputs.pyramid))
+
+    def encode_decode(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        """Logits for the voxels, and for no view."""
+        with autocast(self.precision, inputs.features.device):
+            voxels = self.extract_feat(inputs)
+            logits = self.bank(voxels) if self.head == 'prototype' else self.head_3d(voxels)
+        return logits.float(), logits.new_empty(0, self.num_classes, 1, 1, dtype=torch.float32)
+
+    def losses(self, inputs: Inputs, targets: Targets) -> dict[str, Tensor]:
+        """The loss terms. With images, this also updates the bank."""
+        cameras, pairs, truth = self.cameras, inputs.pairs, targets.truth
+        with autocast(self.precision, inputs.features.device):
+            voxels = self.extract_feat(inputs)
+            losses = dict(loss_3d=self.loss_seg(_classify(self.head_3d, voxels), truth.voxels))
+            if cameras is None:
+                return losses
+
+            pixels = to_rows(cameras.backbone_2d(inputs.images))
+            pixel_scores = _classify(cameras.head_2d, pixels)
+            projected = F.pad(truth.pixels, (0, len(pixels) - len(truth.pixels)), value=IGNORE)
+            losses['loss_2d'] = self.loss_seg(pixel_scores, projected)
+
+            fused = cameras.fuse(gather_rows(voxels, pairs.voxel), gather_rows(pixels, pairs.pixel))
+            labels = truth.voxels[pairs.voxel].masked_fill(pairs.weight == 0, IGNORE)
+            losses['loss_fused'] = self.loss_seg(_classify(cameras.head_fused, fused), labels)
+
+            if self.unmatched_threshold is not None:
+                guessed = confident_labels(pixel_scores.detach().exp(), self.unmatched_threshold)
+                more, more_labels = cameras.fuse_unmatched(
+                    PerModality(voxels, pixels), PerModality(truth.voxels, guessed), pairs
+                )
+                fused, labels = torch.cat([fused.detach(), more]), torch.cat([labels, more_labels])
+        self.bank.update(fused, labels)
+        return losses | dict(loss_transfer=self.bank.loss(voxels, truth.voxels))
+
+
+def _classify(head: nn.Module, features: Tensor) -> Tensor:
+    """(R, K) float32 log probabilities."""
+    return head(features).float().log_softmax(1)
