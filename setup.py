@@ -15,5 +15,5 @@ setup(
     packages=[*find_packages('projects'), 'pdnet.configs', 'pdnet.configs._base_'],
     package_data={'pdnet.sources': ['data/*']},
     install_requires=requirements('runtime'),
-    extras_require={name: requirements(name) for name in ('spconv', 'tests')},
+    extras_require={name: requirements(name) for name in ('spconv', 'tests', 'view')},
 )

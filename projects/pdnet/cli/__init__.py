@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pdnet import __version__
 from pdnet.errors import InputError
 
-COMMANDS = ('prepare', 'train', 'test')
+COMMANDS = ('demo', 'prepare', 'check', 'train', 'test', 'predict', 'view', 'strip')
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,4 +1,7 @@
-"""Score a checkpoint on a split, and write metrics.json into the work dir."""
+"""Score a checkpoint on a split, and write metrics.json into the work dir.
+
+The test split of a benchmark also gives its submission files, in the work dir's submission/.
+"""
 
 import argparse
 
@@ -16,6 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action='store_true',
         help='also vote over turned and mirrored copies, and report that beside the plain score',
     )
+    parser.add_argument(
+        '--show-dir', metavar='DIR', help='draw input, truth, prediction and confusion matrices'
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -25,5 +31,9 @@ def run(args: argparse.Namespace) -> None:
         cfg.test_dataloader.dataset.split = args.split
     if args.tta and not cfg.model.get('tta'):
         cfg.model.tta = TTA_COPIES
+    hooks = [dict(type='SubmissionHook')]
+    if args.show_dir is not None:
+        hooks.append(dict(type='ShowHook', out_dir=args.show_dir))
+    cfg.custom_hooks = [*cfg.get('custom_hooks', ()), *hooks]
     with experiment.running(cfg) as runner:
         runner.test()

@@ -1,1 +1,1 @@
-"""Pictures of scenes, predictions and scores."""
+"""Pictures of scenes and scores, the interactive viewer, and figures for logging back ends."""

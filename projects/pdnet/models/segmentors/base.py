@@ -1,18 +1,21 @@
 """What all segmentors share: mmdetection3d's interface, and the one path to a prediction."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from math import cos, pi, sin
 
-import torch
 from mmdet3d.models.segmentors import Base3DSegmentor
-from mmdet3d.structures import Det3DDataSample, PointData
+from mmdet3d.structures import Det3DDataSample
 from torch import Tensor
+from tqdm import tqdm
 
 from pdnet.datasets.batch import SceneBatch
+from pdnet.geometry.links import Links
 from pdnet.models.inputs import Inputs, Targets
-from pdnet.models.layers import resize
+from pdnet.models.segmentors.tally import Tally
+from pdnet.models.segmentors.tiles import Tile, plan_tiles
 from pdnet.models.staging import Staging
 
 UNSEEN_WEIGHT = 1e-3
@@ -30,6 +33,8 @@ class SceneSegmentor(Base3DSegmentor):
             memory.
         tta: How many turned and mirrored copies also vote, in a second prediction beside the plain
             one.
+        tile_points: Prediction cuts a scene with more points into tiles of at most this many.
+        tile_margin: The voxels of context around a tile.
     """
 
     def __init__(
@@ -39,12 +44,16 @@ class SceneSegmentor(Base3DSegmentor):
         precision: str = 'auto',
         views_per_pass: int = 16,
         tta: int = 0,
+        tile_points: int = 1_000_000,
+        tile_margin: int = 48,
     ) -> None:
         super().__init__(data_preprocessor=data_preprocessor)
         self.num_classes = num_classes
         self.precision = precision
         self.views_per_pass = views_per_pass
         self.tta = tta
+        self.tile_points = tile_points
+        self.tile_margin = tile_margin
 
     @abstractmethod
     def encode_decode(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
@@ -73,40 +82,52 @@ class SceneSegmentor(Base3DSegmentor):
     def predict(self, batch: SceneBatch, samples: list[Det3DDataSample]) -> list[Det3DDataSample]:
         """Label every point and frame, one scene at a time so that batching changes nothing.
 
-        Each sample gains `pred_pts_seg`, (K, N) log probabilities in `pts_seg_logits`, and
-        `pred_frames`: a uint8 label image for each frame's name, at the size of its truth or else
-        of its image. With `tta`, the voted prediction is a data sample of its own in `tta`.
+        Each sample gains what `Tally.record` lists. With `tta`, the voted prediction is a data
+        sample of its own in `tta`.
         """
+        margin = self.tile_margin * self.data_preprocessor.voxel_size
+        limits = self.views_per_pass, self.tile_points, margin
         for index, sample in enumerate(samples):
-            scene = batch.scenes(index, index + 1)
-            points, views = self.probabilities(scene)
-            _record(sample, sample, points, views)
-            for turn, mirrored in _turns(scene, self.tta):
-                more_points, more_views = self.probabilities(turn)
-                points, views = (
-                    points + more_points,
-                    views + (more_views.flip(3) if mirrored else more_views),
-                )
+            plan = plan_tiles(batch.scenes(index, index + 1), self.data_preprocessor, *limits)
+            self._tally(*plan, sample, copies=0).record(sample)
             if self.tta:
                 sample.tta = Det3DDataSample()
-                _record(sample.tta, sample, points / (self.tta + 1), views)
+                self._tally(*plan, sample, self.tta).record(sample.tta)
         return samples
 
-    def probabilities(self, scene: SceneBatch) -> tuple[Tensor, Tensor]:
-        """One scene's class probabilities: (N, K) for its points, (V, K, h, w) for its views."""
-        passes = max(-(-len(scene.images) // self.views_per_pass), 1)
-        voxels: Tensor | int = 0
-        views = []
-        for part in range(passes):
-            start, stop = (len(scene.images) * edge // passes for edge in (part, part + 1))
-            prepared = self.data_preprocessor.prepare(scene.views(start, stop))
-            voxel_logits, view_logits = self.encode_decode(prepared.inputs)
-            weight = voxel_logits.new_full((len(voxel_logits), 1), UNSEEN_WEIGHT)
-            weight[prepared.inputs.pairs.voxel] = 1
-            voxels = voxels + weight * voxel_logits.softmax(1)
-            views.append(view_logits[: stop - start].softmax(1))
-        assert isinstance(voxels, Tensor)
-        return (voxels / voxels.sum(1, keepdim=True))[prepared.voxel], torch.cat(views)
+    def _tally(
+        self, scene: SceneBatch, tiles: list[Tile], sample: Det3DDataSample, copies: int
+    ) -> Tally:
+        tally = Tally(sample, tiles, self.num_classes)
+        quiet = True if len(tiles) == 1 else None
+        for tile in tqdm(tiles, unit='tile', leave=False, disable=quiet):
+            part = scene.points(tile.shown)
+            votes = part.xyz.new_zeros(len(tile.own), self.num_classes)
+            # All groups that are empty give the same votes, so one pass serves them.
+            for views, repeats in Counter(map(tuple, tile.groups)).items():
+                points, frames, links = self._vote(part.some_views(views), copies)
+                votes.add_(points[tile.source], alpha=repeats)
+                tally.add_views(tile, views, frames, points, links)
+            tally.add_points(tile, votes / votes.sum(1, keepdim=True))
+        return tally
+
+    def _vote(self, scene: SceneBatch, copies: int) -> tuple[Tensor, Tensor, Links]:
+        """`_pass`, summed over the scene and `copies` turned copies of it."""
+        points, views, links = self._pass(scene)
+        for turned, mirrored in _turns(scene, copies):
+            more_points, more_views, _ = self._pass(turned)
+            points += more_points
+            views += more_views.flip(3) if mirrored else more_views
+        return points, views, links
+
+    def _pass(self, scene: SceneBatch) -> tuple[Tensor, Tensor, Links]:
+        """(N, K) weighted probabilities of the points, (V, K, h, w) of the views, and the links."""
+        prepared = self.data_preprocessor.prepare(scene)
+        voxels, views = self.encode_decode(prepared.inputs)
+        weight = voxels.new_full((len(voxels), 1), UNSEEN_WEIGHT)
+        weight[prepared.inputs.pairs.voxel] = 1
+        points = (weight * voxels.softmax(1))[prepared.voxel]
+        return points, views[: len(scene.images)].softmax(1), prepared.links
 
 
 def _turns(scene: SceneBatch, count: int) -> Iterator[tuple[SceneBatch, bool]]:
@@ -120,19 +141,3 @@ def _turns(scene: SceneBatch, count: int) -> Iterator[tuple[SceneBatch, bool]]:
         ]
         turned = replace(scene, motion=scene.motion.new_tensor([motion]))
         yield (turned.mirrored(), True) if side < 0 else (turned, False)
-
-
-def _record(
-    result: Det3DDataSample, sample: Det3DDataSample, points: Tensor, views: Tensor
-) -> None:
-    """Store a scene's probabilities in `result`, for the points and frames that `sample` lists."""
-    if sample.usable is not None:
-        # A point that could not be voxelised keeps its place, and gets the scene's average.
-        usable, points = points, points.mean(0).repeat(len(sample.usable), 1)
-        points[sample.usable.to(points.device)] = usable
-    result.pred_pts_seg = PointData(pts_semantic_mask=points.argmax(1))
-    result.pts_seg_logits = PointData(pts_seg_logits=points.log().T)
-    result.pred_frames = {}
-    for (name, (width, height)), probs in zip(sample.frames, views.split(1), strict=False):
-        size = sample.gt_frames[name].shape if name in sample.gt_frames else (height, width)
-        result.pred_frames[name] = resize(probs, tuple(size))[0].max(0).indices.byte().cpu()

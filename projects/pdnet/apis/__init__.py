@@ -1,0 +1,12 @@
+"""Label new scenes from Python.
+
+from pdnet.apis import Predictor
+predictor = Predictor('work_dirs/pdnet_demo/iter_360.pth')
+labels = predictor('scans/hall').labels
+"""
+
+import pdnet.plugin  # noqa: F401
+from pdnet.apis.labelling import Report, label_scenes
+from pdnet.apis.predictor import Prediction, Predictor
+
+__all__ = ['Prediction', 'Predictor', 'Report', 'label_scenes']

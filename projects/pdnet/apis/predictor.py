@@ -1,0 +1,146 @@
+"""A checkpoint, ready to label scenes."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import torch
+from mmdet3d.registry import MODELS
+from mmdet3d.structures import Det3DDataSample
+from mmengine.dataset import Compose
+from mmengine.registry import DefaultScope
+from numpy.typing import ArrayLike
+
+from pdnet.apis.stored_config import fit_to_device, vetted
+from pdnet.engine.checkpoint import load_state, read_checkpoint
+from pdnet.errors import InputError
+from pdnet.models.segmentors.base import SceneSegmentor
+from pdnet.models.segmentors.tally import LabelImages
+from pdnet.scenes import FrameData, Scene, write_scene
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The labels of one scene. Label i is `Predictor.classes[i]`."""
+
+    labels: np.ndarray  # (N,) uint8, for every point, in order
+    confidence: np.ndarray  # (N,) float32 probability of that label; 0 for an unusable point
+    frames: Mapping[str, np.ndarray]  # (H, W) uint8 by name, at each image's own size
+    disagreement: float | None  # the share of links whose point and pixel differ, if any exist
+
+    @property
+    def need(self) -> float:
+        """How much labelling this scene promises: its mean doubt plus its disagreement."""
+        return 1 - float(self.confidence.mean()) + (self.disagreement or 0)
+
+
+class Predictor:
+    """Labels scenes with the model, classes and test pipeline that a checkpoint carries.
+
+    Args:
+        checkpoint: A file that `pdnet train` wrote.
+        device: By default the GPU, if there is one.
+        **settings: Override `tta`, `precision`, `views_per_pass`, `tile_points` or `tile_margin`;
+            see `SceneSegmentor`.
+    """
+
+    def __init__(self, checkpoint: str | Path, device: str | None = None, **settings: Any) -> None:
+        target = _device(device or ('cuda' if torch.cuda.is_available() else 'cpu'))
+        stored = read_checkpoint(checkpoint)
+        try:
+            config = stored['meta']['config']
+            self.classes = tuple(map(str, stored['meta']['classes']))
+            model = vetted(config['model'], 'MODELS')
+            fit_to_device(model, target)
+            load, *rest = vetted(config['test_dataloader']['dataset']['pipeline'], 'TRANSFORMS')
+            with DefaultScope.overwrite_default_scope('mmdet3d'):
+                self.model = MODELS.build(dict(model, **settings))
+                self._pipeline = Compose([load, *rest])
+                self._all_frames = Compose([dict(load, views=None), *rest])
+            if not isinstance(self.model, SceneSegmentor):
+                raise InputError(f'its model, a {model["type"]}, does not take scenes')
+            load_state(self.model, stored['state_dict'])
+        except InputError as error:
+            raise InputError(f'{checkpoint}: {error}') from error
+        except (AssertionError, AttributeError, KeyError, TypeError, ValueError) as error:
+            raise InputError(f'{checkpoint}: its model cannot be built: {error!r}') from error
+        self.model.to(target).eval()
+
+    def __call__(
+        self,
+        scene: Scene | str | Path | ArrayLike,
+        colour: ArrayLike | None = None,
+        intensity: ArrayLike | None = None,
+        frames: Iterable[FrameData] = (),
+        intrinsics: ArrayLike | None = None,
+    ) -> Prediction:
+        """Label a scene's folder, a point-cloud file, or (N, 3) coordinates in metres with z up.
+
+        The other arguments go with coordinates: (N, 3) RGB, (N,) intensities, posed images, and the
+        (3, 3) matrix of those that have none of their own.
+        """
+        frames = list(frames)
+        if isinstance(scene, Scene | str | Path):
+            if frames or any(each is not None for each in (colour, intensity, intrinsics)):
+                raise InputError('colours, intensities and frames go with coordinates, not a path')
+            return self._label(scene if isinstance(scene, Scene) else Scene(scene))
+        xyz = _rows('the coordinates', scene, (None, 3))
+        # Arrays take the way of files, so that they get the same checks and the same result.
+        with TemporaryDirectory() as root:
+            folder = write_scene(
+                root,
+                'arrays',
+                xyz=xyz,
+                colour=None if colour is None else _rows('colour', colour, xyz.shape),
+                intensity=None if intensity is None else _rows('intensity', intensity, (len(xyz),)),
+                frames=frames,
+                intrinsics=None if intrinsics is None else np.asarray(intrinsics, float),
+            )
+            return self._label(Scene(folder))
+
+    def _label(self, scene: Scene) -> Prediction:
+        sample = self._run(self._pipeline, scene)
+        frames = sample.pred_frames.packed
+        if 0 < len(frames) < len(scene.frames):  # the config scores only some frames
+            frames = self._run(self._all_frames, scene).pred_frames.packed | frames
+        return Prediction(
+            sample.pred_pts_seg.pts_semantic_mask.byte().cpu().numpy(),
+            sample.pred_pts_seg.confidence.cpu().numpy(),
+            LabelImages(
+                {frame.name: frames[frame.name] for frame in scene.frames} if frames else {}
+            ),
+            sample.disagreement,
+        )
+
+    @torch.no_grad()
+    def _run(self, pipeline: Compose, scene: Scene) -> Det3DDataSample:
+        item = pipeline(dict(scene=scene, labelled=False, rng=np.random.default_rng(0)))
+        batch = dict(inputs=item['inputs'], data_samples=[item['data_samples']])
+        try:
+            sample = self.model.test_step(batch)[0]
+        except torch.cuda.OutOfMemoryError as error:
+            raise InputError(
+                'the GPU is out of memory; lower tile_points or views_per_pass'
+            ) from error
+        return sample.get('tta', sample)
+
+
+def _device(name: str) -> torch.device:
+    try:
+        return torch.empty(0, device=name).device
+    except (AssertionError, RuntimeError) as error:  # a build without CUDA asserts
+        raise InputError(f'there is no device {name!r} here') from error
+
+
+def _rows(what: str, values: ArrayLike, shape: tuple[int | None, ...]) -> np.ndarray:
+    """An array of this shape, in a type that PLY can hold."""
+    array = np.asarray(values)
+    if array.ndim != len(shape) or array.shape != (shape[0] or len(array), *shape[1:]):
+        wanted = str(shape).replace('None', 'N')
+        raise InputError(f'{what} must have the shape {wanted}, not {array.shape}')
+    if array.dtype in (np.uint8, np.uint16, np.float32):
+        return array
+    return array.astype(np.float64 if array.dtype.kind == 'f' else np.int32)

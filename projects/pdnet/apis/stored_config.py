@@ -1,0 +1,70 @@
+"""The config inside a checkpoint, which is data: it may name registered parts and nothing else."""
+
+import inspect
+from importlib import import_module
+from typing import Any
+
+import torch
+from mmengine.config import ConfigDict
+
+from pdnet.errors import InputError
+from pdnet.models.precision import resolve_precision
+from pdnet.sparse import select_backend
+
+SCOPES = ('mmdet3d', 'mmengine', 'mmseg', 'mmdet')
+
+# Some constructors load files through these.
+_FETCHING = ('pretrained', 'checkpoint_path', 'init_cfg')
+
+
+def vetted(node: Any, registry: str) -> Any:
+    """A copy of a stored config that is safe to build from the registries of this name.
+
+    mmengine would call any function that a `type` spells out, so each must be a registered name.
+    Settings that fetch starting weights are emptied: the checkpoint has them all.
+    """
+    if isinstance(node, list | tuple):
+        return [vetted(item, registry) for item in node]
+    if not isinstance(node, dict):
+        return node
+    config = ConfigDict(
+        {key: None if key in _FETCHING else vetted(value, registry) for key, value in node.items()}
+    )
+    if config.get('_scope_') not in (None, *SCOPES):
+        raise InputError(f'its config names the unknown scope {config["_scope_"]!r}')
+    if 'type' in config:
+        part = _registered(config['type'], registry)
+        if 'pretrained' in inspect.signature(part).parameters:  # it may default to a download
+            config['pretrained'] = None
+    return config
+
+
+def fit_to_device(config: dict[str, Any], device: torch.device) -> None:
+    """Replace, in a model's config, a precision or sparse backend that `device` does not have."""
+    has = {
+        'float16': device.type == 'cuda',
+        'bfloat16': resolve_precision('auto', device) == torch.bfloat16,
+    }
+    if not has.get(config.get('precision', 'auto'), True):
+        config['precision'] = 'auto'
+    if config.get('backend') in ('triton', 'spconv'):
+        try:
+            select_backend(config['backend'], device)
+        except InputError:
+            config['backend'] = 'auto'
+    for value in config.values():
+        if isinstance(value, dict):
+            fit_to_device(value, device)
+
+
+def _registered(name: object, kind: str) -> Any:
+    scope, _, key = str(name).rpartition('.')
+    for candidate in (each for each in SCOPES if scope in ('', each)):
+        registry = getattr(import_module(f'{candidate}.registry'), kind)
+        registry.import_from_location()
+        if isinstance(name, str) and key in registry.module_dict:
+            return registry.module_dict[key]
+    raise InputError(
+        f'its config names {name!r}, which is not a registered part. If that is your own, import '
+        'its module and predict from Python'
+    )

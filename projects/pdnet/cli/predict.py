@@ -1,0 +1,53 @@
+"""Label new scenes with a checkpoint, and list those worth labelling by hand."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from pdnet.cli.prepare import positive
+from pdnet.cli.test import TTA_COPIES
+
+_LISTED = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('checkpoint', type=Path, metavar='CKPT')
+    parser.add_argument(
+        'scenes',
+        type=Path,
+        nargs='+',
+        metavar='SCENE',
+        help="a scene's folder, a whole root, or a PLY, LAS or LAZ file; it is only read",
+    )
+    parser.add_argument('--out', type=Path, required=True, metavar='DIR', help='gets DIR/ID/')
+    parser.add_argument('--device', help='such as cpu or cuda:1 (default: the GPU, if any)')
+    parser.add_argument('--tta', action='store_true', help='vote over turned and mirrored copies')
+    parser.add_argument('--no-pictures', action='store_true', help='write labels only')
+    parser.add_argument(
+        '--tile-points', type=positive, metavar='N', help='most points in a tile (default: 1000000)'
+    )
+    parser.add_argument(
+        '--views-per-pass', type=positive, metavar='N', help='most frames at once (default: 16)'
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from pdnet.apis import Predictor, label_scenes
+
+    settings = dict(tile_points=args.tile_points, views_per_pass=args.views_per_pass)
+    given = {name: value for name, value in settings.items() if value is not None}
+    predictor = Predictor(args.checkpoint, args.device, tta=TTA_COPIES * args.tta, **given)
+    report = label_scenes(predictor, args.scenes, args.out, pictures=not args.no_pictures)
+    for note in report.notes:
+        print(f'note: {note}')
+    for scene_id, cause in report.failed.items():
+        print(f'failed: {scene_id}: {cause}', file=sys.stderr)
+    print(f'{args.out}: {len(report.ranking)} scenes labelled, {len(report.failed)} failed')
+    if report.ranking:
+        print(f'Worth labelling next (all are in {args.out / "ranking.json"}):')
+        print('  confidence  disagreement  scene')
+    for rank in report.ranking[:_LISTED]:
+        disagreement = '-' if rank.disagreement is None else f'{rank.disagreement:.1%}'
+        remark = ' (has labels)' if rank.has_labels else ''
+        print(f'{rank.confidence:12.1%}{disagreement:>14}  {rank.scene}{remark}')
+    return 1 if report.failed else 0

@@ -1,0 +1,149 @@
+"""Gathering a scene's passes into labels, without holding the probabilities of all of them."""
+
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from mmdet3d.structures import Det3DDataSample, PointData
+from torch import Tensor
+
+from pdnet.geometry.links import Links
+from pdnet.models.layers import resize
+from pdnet.models.segmentors.tiles import Tile
+from pdnet.scenes.images import resize_nearest
+
+_RESIZED_VALUES = 1 << 25  # probabilities that are brought to a frame's size at once
+
+_Packed = dict[str, tuple[tuple[int, ...], bytes]]
+
+
+class LabelImages(Mapping[str, Any]):
+    """(H, W) uint8 labels by frame name. They are kept compressed, so that thousands fit.
+
+    Args:
+        packed: The `packed` of other instances.
+        view: What turns a stored array into a value.
+    """
+
+    def __init__(self, packed: _Packed, view: Callable[[np.ndarray], Any] = np.asarray) -> None:
+        self.packed = packed
+        self._view = view
+
+    def __setitem__(self, name: str, labels: np.ndarray) -> None:
+        self.packed[name] = labels.shape, zlib.compress(labels.tobytes(), 1)
+
+    def __getitem__(self, name: str) -> Any:
+        shape, data = self.packed[name]
+        return self._view(np.frombuffer(zlib.decompress(data), np.uint8).reshape(shape).copy())
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.packed
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.packed)
+
+    def __len__(self) -> int:
+        return len(self.packed)
+
+
+class Tally:
+    """The prediction so far, for the points and frames that a data sample lists."""
+
+    def __init__(self, sample: Det3DDataSample, tiles: Sequence[Tile], num_classes: int) -> None:
+        self.sample = sample
+        self.labels = tiles[0].own.new_empty(sum(len(tile.own) for tile in tiles))
+        self.confidence = torch.empty_like(self.labels, dtype=torch.float32)
+        self.total = self.confidence.new_zeros(num_classes)
+        self.probabilities: Tensor | None = None
+        self.frames = LabelImages({}, torch.from_numpy)
+        self.links = self.conflicts = 0
+        self._passes = Counter(view for tile in tiles for group in tile.groups for view in group)
+        self._shared = {view for view, count in self._passes.items() if count > 1}
+        self._open: dict[int, Tensor] = {}
+        self._whole = len(tiles) == 1
+
+    def add_points(self, tile: Tile, probabilities: Tensor) -> None:
+        """Take the final probabilities of a tile's own points."""
+        self.confidence[tile.own], self.labels[tile.own] = probabilities.max(1)
+        self.total += probabilities.sum(0)
+        if self._whole:
+            self.probabilities = probabilities
+
+    def add_views(
+        self, tile: Tile, views: Sequence[int], frames: Tensor, points: Tensor, links: Links
+    ) -> None:
+        """Take one pass: (V, K, h, w) votes for these views, and (N, K) for the points shown."""
+        if not len(frames):
+            return
+        count, _, height, width = frames.shape
+        is_own = torch.zeros_like(tile.shown, dtype=torch.bool).index_fill_(0, tile.source, True)
+        own = is_own[links.point]
+        row, column = links.row * height // links.shape[1], links.column * width // links.shape[2]
+        cells = ((links.view * height + row) * width + column)[own]
+        point_labels = points.max(1).indices[links.point[own]]
+        self.links += len(cells)
+        self.conflicts += int((frames.max(1).indices.flatten()[cells] != point_labels).sum())
+
+        # Where tiles share a view, each has the say around the pixels that see its own points.
+        covered = frames.new_zeros(count * height * width).index_fill_(0, cells, 1)
+        covered = covered.view(count, 1, height, width)
+        say = F.avg_pool2d(covered, 5, 1, 2) + 1e-3 * covered.mean((2, 3), keepdim=True) + 1e-12
+        for view, votes, weight in zip(views, frames, say, strict=True):
+            if view in self._shared:
+                votes = self._open[view] = self._open.get(view, 0) + weight * votes
+            self._passes[view] -= 1
+            if not self._passes[view]:
+                self._open.pop(view, None)
+                self._close(view, votes / votes.sum(0))
+
+    def record(self, result: Det3DDataSample) -> None:
+        """Store the prediction.
+
+        pred_pts_seg    `pts_semantic_mask` and `confidence`, (N,) each
+        pts_seg_logits  (K, N) log probabilities; left out for a tiled scene, for their size
+        pred_frames     labels by frame name, at the size of its truth or else of its image
+        disagreement    the share of links whose point and pixel differ in class; None without any
+        """
+        # A point that could not be voxelised keeps its place, and gets the scene's likeliest class.
+        mean = self.total / len(self.labels)
+        result.pred_pts_seg = PointData(
+            pts_semantic_mask=self._for_all(self.labels, mean.argmax()),
+            confidence=self._for_all(self.confidence, mean.new_zeros(())),
+        )
+        if self.probabilities is not None:
+            logits = self._for_all(self.probabilities, mean).log().T
+            result.pts_seg_logits = PointData(pts_seg_logits=logits)
+        result.pred_frames = self.frames
+        result.disagreement = self.conflicts / self.links if self.links else None
+
+    def _close(self, view: int, probabilities: Tensor) -> None:
+        name, size = self.sample.frames[view]
+        labels = _label_image(probabilities, size).cpu().numpy()
+        if name in self.sample.gt_frames:  # as an evaluator would resize the written file
+            labels = resize_nearest(labels, self.sample.gt_frames[name].shape[::-1])
+        self.frames[name] = labels
+
+    def _for_all(self, values: Tensor, fill: Tensor) -> Tensor:
+        if (usable := self.sample.usable) is None:
+            return values
+        spread = fill.expand(len(usable), *fill.shape).clone()
+        spread[usable.to(values.device)] = values
+        return spread
+
+
+def _label_image(probabilities: Tensor, size: tuple[int, int]) -> Tensor:
+    """(K, h, w) probabilities to uint8 labels of (width, height)."""
+    width, height = size
+    best = probabilities.new_full((height, width), -1)
+    labels = torch.zeros_like(best, dtype=torch.uint8)
+    step = max(_RESIZED_VALUES // (width * height), 1)
+    for first in range(0, len(probabilities), step):
+        some = probabilities[None, first : first + step].to(memory_format=torch.channels_last)
+        value, index = resize(some, (height, width))[0].max(0)
+        labels = torch.where(value > best, index.byte() + first, labels)
+        best = best.maximum(value)
+    return labels
