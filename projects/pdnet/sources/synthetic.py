@@ -79,6 +79,41 @@ def write_rooms(
     write_split(root, 'val', ids[train:])
 
 
+def write_building(
+    root: str | Path, rooms: int, points: int, views: int, size: Size, depth: bool = True
+) -> Path:
+    """Write one large scene: rooms side by side, each with this many points and views."""
+    claim_root(Path(root), CLASSES)
+    rng, intrinsics = np.random.default_rng(0), camera_matrix(size)
+    clouds, shots = [], []
+    for _ in range(min(rooms, 7)):  # the others are copies
+        room = make_room(rng)
+        clouds.append(sample_points(room, points, rng))
+        poses = camera_poses(room, views, rng)
+        shots.append([render(room, '', pose, intrinsics, size) for pose in poses])
+    rows, columns = np.divmod(np.arange(rooms), int(np.ceil(np.sqrt(rooms))))
+    places = np.column_stack([columns, rows, 0 * rows]).astype(np.float32) * 4.3
+
+    def frames() -> Iterator[FrameData]:
+        for number, (index, view) in enumerate(product(range(rooms), range(views))):
+            shot = shots[index % len(shots)][view]
+            pose = shot.pose.copy()
+            pose[:3, 3] += places[index]
+            yield FrameData(str(number), shot.colour, pose, shot.depth if depth else None)
+
+    xyz, colour, labels = zip(*(clouds[index % len(clouds)] for index in range(rooms)), strict=True)
+    return write_scene(
+        root,
+        'synthetic_building',
+        xyz=np.concatenate([part + place for part, place in zip(xyz, places, strict=True)]),
+        colour=np.concatenate(colour),
+        labels=np.concatenate(labels),
+        frames=frames(),
+        intrinsics=intrinsics,
+        meta={'source': 'synthetic'},
+    )
+
+
 def make_room(rng: np.random.Generator) -> Room:
     """Draw a room 3 to 4 m across that holds every class."""
     half_size = rng.uniform(1.5, 2.0, 2)
