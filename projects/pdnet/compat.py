@@ -7,8 +7,9 @@ import platform
 import sys
 import types
 import warnings
-from collections.abc import Callable
-from typing import NoReturn
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
 
 import torch
 
@@ -46,6 +47,22 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(trim_threshold, 2 * gigabyte - 1)
         libc.mallopt(mmap_threshold, gigabyte // 4)
+
+
+def without_yapf(cfg: Any) -> Any:
+    """A runner prints its config four times, and formatting it costs more than all the rest."""
+    object.__setattr__(cfg, '_format_python_code', False)
+    return cfg
+
+
+@contextmanager
+def without_init_report(model: Any) -> Iterator[None]:
+    """`init_weights` would write three lines a parameter into the log file, past the logger."""
+    model._dump_init_info = lambda: None
+    try:
+        yield
+    finally:
+        del model._dump_init_info
 
 
 # OpenMMLab's last releases predate these deprecations, and users can do nothing about them.

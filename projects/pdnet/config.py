@@ -1,6 +1,8 @@
 """Find and read configs."""
 
-import argparse
+import copy
+import difflib
+import re
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -9,6 +11,13 @@ from typing import Any
 from mmengine.config import Config, DictAction
 
 from pdnet.errors import InputError
+
+_RUNNER_SETTINGS = """
+    activation_checkpointing auto_scale_lr compile custom_hooks custom_imports data_root
+    experiment_name find_unused_parameters load_from log_level model_wrapper_cfg param_scheduler
+    resume sync_bn work_dir
+""".split()  # noqa: SIM905
+"""What a runner reads, and a config need not have."""
 
 
 def shipped_configs() -> dict[str, Path]:
@@ -26,15 +35,57 @@ def load_config(name: str | Path, options: dict[str, Any] | None = None) -> Conf
         if key not in shipped:
             raise InputError(f'no config {name}. Give a file, or one of: {", ".join(shipped)}')
         path = shipped[key]
-    cfg = Config.fromfile(path)
-    cfg.merge_from_dict(options or {})
+    try:
+        cfg = Config.fromfile(path)
+    except Exception as error:  # a config is a program, and can fail in any way
+        raise InputError(f'cannot read the config {path}: {describe(error)}') from error
+    for key, value in (options or {}).items():
+        try:
+            cfg.merge_from_dict({key: copy.deepcopy(value)})  # merging edits it
+        except (KeyError, TypeError) as error:
+            raise InputError(f'cannot set {key}: {describe(error)}') from error
     return cfg
 
 
+def describe(error: BaseException) -> str:
+    """An error's message on one line, without the advice that mmengine appends."""
+    if isinstance(error, ImportError):
+        error = error.__cause__ or error
+    text = str(error.args[0] if isinstance(error, KeyError) and error.args else error)
+    text = re.split(r' Please check whether| You may set `_delete_', text)[0]
+    return ' '.join(text.replace('<unknown>, ', '').split()) or type(error).__name__
+
+
 def parse_options(words: Sequence[str]) -> dict[str, Any]:
-    """Read KEY=VALUE words as mmdetection3d's `--cfg-options` does."""
-    if malformed := [word for word in words if '=' not in word]:
-        raise InputError(f'--cfg-options takes KEY=VALUE, not {malformed[0]}')
-    parsed = argparse.Namespace()
-    DictAction([], 'options')(argparse.ArgumentParser(), parsed, words)
-    return parsed.options
+    """Read KEY=VALUE words as mmdetection3d's `--cfg-options` does, but keep a path's spaces."""
+    options = {}
+    for word in words:
+        key, equals, text = word.partition('=')
+        if not (key and equals):
+            raise InputError(f'--cfg-options takes KEY=VALUE, not {word}')
+        try:
+            value = DictAction._parse_iterable(text)
+        except AssertionError as error:
+            raise InputError(f'--cfg-options {word}: its brackets do not match') from error
+        options[key] = text.strip('\'"') if isinstance(value, str) else value
+    return options
+
+
+def check_options(cfg: Config, options: dict[str, Any]) -> None:
+    """Refuse overrides of `cfg` that nothing would read, or that put a word for a number.
+
+    A misspelt key inside a component's settings is refused when that component is built.
+    """
+    known = sorted({*cfg, *_RUNNER_SETTINGS})
+    for key, value in options.items():
+        first = key.partition('.')[0]
+        if first not in known:
+            guess = ''.join(
+                f'; did you mean {x}?' for x in difflib.get_close_matches(first, known, 1)
+            )
+            raise InputError(f'--cfg-options {key}: the config has no {first}{guess}')
+        old: Any = cfg
+        for name in key.split('.'):
+            old = old.get(name) if isinstance(old, Config | dict) else None
+        if isinstance(old, int | float) and isinstance(value, str) and value != 'auto':
+            raise InputError(f'--cfg-options {key}: needs a value such as {old}, not {value!r}')

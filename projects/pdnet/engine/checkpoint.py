@@ -70,13 +70,15 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
                 raise zipfile.BadZipFile(damaged)
             file.seek(0)
             checkpoint = torch.load(file, map_location='cpu', weights_only=True)
-            version = int(checkpoint['meta']['format_version'])
         except Exception as error:  # a damaged file can fail in any way
             raise InputError(unusable) from error
-    if version > FORMAT_VERSION:
-        raise InputError(f'{path} has format version {version}, which needs a newer pdnet')
     match checkpoint:
-        case {'meta': {'config': dict(), 'classes': list()}, 'state_dict': dict(state)}:
+        case {'meta': {'format_version': int(version)}} if version > FORMAT_VERSION:
+            raise InputError(f'{path} has format version {version}, which needs a newer pdnet')
+        case {
+            'meta': {'format_version': int(), 'config': dict(), 'classes': list()},
+            'state_dict': dict(state),
+        }:
             if all(isinstance(value, Tensor) for value in state.values()):
                 return checkpoint
     raise InputError(unusable)
@@ -101,7 +103,9 @@ def load_state(model: nn.Module, state: dict[str, Tensor]) -> None:
 def stripped(checkpoint: dict[str, Any], stream: str | None = None) -> dict[str, Any]:
     """What testing and predicting need: one stream, by default the tested one, and no folders."""
     if stream is not None and stream not in checkpoint.get('streams', {}):
-        raise InputError(f'the checkpoint holds one set of weights, so there is no {stream} to pick')
+        raise InputError(
+            f'the checkpoint holds one set of weights, so there is no {stream} to pick'
+        )
     state = checkpoint['state_dict'] if stream is None else checkpoint['streams'][stream]
     meta = checkpoint['meta']
     return dict(meta=meta | dict(config=_without_folders(meta['config'])), state_dict=state)

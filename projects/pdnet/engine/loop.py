@@ -12,6 +12,7 @@ from torch import nn
 
 from pdnet.datasets.sampler import Plan
 from pdnet.engine.graphs import GraphedTrainStep
+from pdnet.engine.termination import EXIT_STATUS, Sigterm
 from pdnet.errors import InputError
 from pdnet.models.segmentors.base import SceneSegmentor
 
@@ -20,7 +21,8 @@ from pdnet.models.segmentors.base import SceneSegmentor
 class SemiSupervisedTrainLoop(IterBasedTrainLoop):
     """Trains on labelled scenes, then on labelled and unlabelled ones together.
 
-    In both phases an epoch has as many steps as the whole training split has batches.
+    In both phases an epoch has as many steps as the whole training split has batches. SIGTERM
+    ends the run after a step, once its hooks have had the chance to save.
 
     Args:
         runner: Passed by mmengine.
@@ -46,6 +48,12 @@ class SemiSupervisedTrainLoop(IterBasedTrainLoop):
         cuda_graphs: bool = True,
     ) -> None:
         self.batch_size = dataloader['batch_size']
+        if min(self.batch_size, val_interval) < 1:
+            raise InputError('batch_size and train_cfg.val_interval must be at least 1')
+        if min(labelled_epochs, mixed_epochs) < 0 or not 0 <= unlabelled_share <= 1:
+            raise InputError(
+                'train_cfg needs epochs from 0 up, and an unlabelled_share from 0 to 1'
+            )
         if self.batch_size % runner.world_size:
             raise InputError(
                 f'train_dataloader.batch_size is the total over devices, and {self.batch_size} '
@@ -71,6 +79,8 @@ class SemiSupervisedTrainLoop(IterBasedTrainLoop):
         self.val_interval = val_interval
         self.cuda_graphs = cuda_graphs
         self.stop_training = False
+        self.pausing = False  # whether a validation or the end follows the current step
+        self._sigterm, self._terminated = Sigterm(), False
 
     @property
     def graphed(self) -> bool:
@@ -82,30 +92,41 @@ class SemiSupervisedTrainLoop(IterBasedTrainLoop):
 
     def run(self) -> nn.Module:
         runner = self.runner
+        if any(scheduler.by_epoch for scheduler in runner.param_schedulers or ()):
+            raise InputError(
+                'this loop counts steps, so a param_scheduler by epoch would never move. Give it '
+                'by_epoch=False, or convert_to_iter_based=True.'
+            )
         self.train_step = (
             GraphedTrainStep(runner.model) if self.graphed else runner.model.train_step
         )
         steps = range(self._iter, self._max_iters)
         plan = Plan(steps, self.batch_size, self.mixed_from, self.unlabelled_per_batch)
         self.dataloader.sampler.plan = plan
-        if runner.rank == 0:
-            labelled = ''.join(f'{scene}\n' for scene in self.dataloader.dataset.split.labelled)
-            Path(runner.work_dir, 'labelled.txt').write_text(labelled, encoding='utf-8')
         runner.logger.info(
             f'{self._max_iters} steps; the first {self.mixed_from} are labelled only.'
         )
+        if runner.val_loop is None:
+            runner.logger.info('There is no validation split, so this run scores nothing.')
 
         runner.call_hook('before_train')
+        if runner.rank == 0:
+            labelled = ''.join(f'{scene}\n' for scene in self.dataloader.dataset.split.labelled)
+            Path(runner.work_dir, 'labelled.txt').write_text(labelled, encoding='utf-8')
         runner.call_hook('before_train_epoch')
         runner.model.train()
-        for data_batch in self.dataloader:
-            self.run_iter(data_batch)
-            if self.stop_training:
-                break
-            due = self._iter % self.val_interval == 0 or self._iter == self._max_iters
-            if due and runner.val_loop is not None:
-                runner.val_loop.run()
-                runner.model.train()
+        with self._sigterm.deferred():
+            if not steps:  # the resumed run may have ended during its last validation
+                self._validate()
+            for data_batch in self.dataloader:
+                self.run_iter(data_batch)
+                if self._terminated:
+                    runner.logger.info('Stopped by SIGTERM. Continue with --resume.')
+                    raise SystemExit(EXIT_STATUS)
+                if self.pausing:
+                    self._validate()
+                if self.stop_training:
+                    break
         runner.call_hook('after_train_epoch')
         runner.call_hook('after_train')
         return runner.model
@@ -118,5 +139,14 @@ class SemiSupervisedTrainLoop(IterBasedTrainLoop):
         where = dict(batch_idx=self._iter, data_batch=data_batch)
         runner.call_hook('before_train_iter', **where)
         outputs = self.train_step(data_batch, optim_wrapper=runner.optim_wrapper)
+        self._terminated = self._sigterm.agreed()
+        validates = runner.val_loop is not None and (self._iter + 1) % self.val_interval == 0
+        self.pausing = self._terminated or validates or self._iter + 1 == self._max_iters
         runner.call_hook('after_train_iter', **where, outputs=outputs | data_batch.get('log', {}))
         self._iter += 1
+
+    def _validate(self) -> None:
+        if self.runner.val_loop is not None:
+            with self._sigterm.fatal():
+                self.runner.val_loop.run()
+            self.runner.model.train()

@@ -1,15 +1,17 @@
-"""The optimiser's groups and its schedule."""
+"""The optimiser's groups, its gradient scaler and its schedule."""
 
 import inspect
 import logging
 from typing import Any
 
 import torch
-from mmdet3d.registry import OPTIM_WRAPPER_CONSTRUCTORS, PARAM_SCHEDULERS
+from mmdet3d.registry import OPTIM_WRAPPER_CONSTRUCTORS, OPTIM_WRAPPERS, PARAM_SCHEDULERS
 from mmengine.logging import MMLogger
-from mmengine.optim import DefaultOptimWrapperConstructor, OptimWrapper
+from mmengine.optim import AmpOptimWrapper, DefaultOptimWrapperConstructor, OptimWrapper
 from mmengine.optim.scheduler import _ParamScheduler
 from torch import nn
+
+from pdnet.errors import InputError
 
 
 @OPTIM_WRAPPER_CONSTRUCTORS.register_module()
@@ -46,6 +48,24 @@ class GroupedOptimWrapperConstructor(DefaultOptimWrapperConstructor):
         params[:] = groups.values()
 
 
+@OPTIM_WRAPPERS.register_module()
+class ScaledOptimWrapper(AmpOptimWrapper):
+    """The gradient scaler that float16 needs, on any device. The model does its own autocast."""
+
+    optim_context = OptimWrapper.optim_context
+
+    def __init__(self, **kwargs: Any) -> None:
+        OptimWrapper.__init__(self, **kwargs)
+        self._scale_update_param = None
+        on_gpu = torch.cuda.is_available()
+        self.loss_scaler = torch.cuda.amp.GradScaler() if on_gpu else torch.amp.GradScaler('cpu')
+        # If the scaler skips the first step, fused SGD leaves its momentum uninitialised.
+        for group in self.optimizer.param_groups:
+            if isinstance(self.optimizer, torch.optim.SGD) and group['momentum']:
+                for weight in group['params']:
+                    self.optimizer.state[weight]['momentum_buffer'] = torch.zeros_like(weight)
+
+
 @PARAM_SCHEDULERS.register_module()
 class WarmupPolyLR(_ParamScheduler):
     """A linear warm-up over a share of the run, then polynomial decay to zero.
@@ -63,6 +83,8 @@ class WarmupPolyLR(_ParamScheduler):
         by_epoch: bool = False,
         epoch_length: int | None = None,  # mmengine passes it to every scheduler
     ) -> None:
+        if not 0 <= warmup < 1:
+            raise InputError(f'warmup is a share of the run, from 0 to below 1, not {warmup}')
         self.power = power
         self.warmup_steps = int(warmup * end)
         super().__init__(optimizer, 'lr', end=end, by_epoch=by_epoch)

@@ -32,7 +32,14 @@ from pdnet.scenes import SceneFolder
 from pdnet.scenes.parallel import usable_cores
 
 _LIBRARIES = ('pdnet', 'torch', 'numpy', 'mmengine', 'mmcv', 'mmseg', 'mmdet3d', 'timm')
-_MMENGINE_HOOKS = ('runtime_info', 'timer', 'sampler_seed', 'logger', 'param_scheduler', 'checkpoint')
+_MMENGINE_HOOKS = (
+    'runtime_info',
+    'timer',
+    'sampler_seed',
+    'logger',
+    'param_scheduler',
+    'checkpoint',
+)
 _STARTED: Counter[str] = Counter()  # runners of this process, by timestamp
 
 
@@ -172,7 +179,9 @@ class PDNetRunner(Runner):
         given = self.cfg.model.get('data_preprocessor', {})
         for name, value in meta['config']['model'].get('data_preprocessor', {}).items():
             if isinstance(value, int | float) and given.get(name, value) != value:
-                self.logger.warning(f'{filename} was trained with {name}={value}, not {given[name]}')
+                self.logger.warning(
+                    f'{filename} was trained with {name}={value}, not {given[name]}'
+                )
 
     def save_checkpoint(
         self, out_dir: str, filename: str, *args: Any, meta: dict | None = None, **unused: Any

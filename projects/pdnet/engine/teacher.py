@@ -44,33 +44,36 @@ class EMATeacherHook(Hook):
     def __init__(self, momentum: float = 0.999, tested: str = 'student') -> None:
         if tested not in ('student', 'teacher'):
             raise InputError(f"the tested stream is 'student' or 'teacher', not {tested!r}")
+        if not 0 <= momentum <= 1:
+            raise InputError(f"the teacher's momentum is from 0 to 1, not {momentum}")
         self.momentum = momentum
         self.tested = tested
         self.teacher: nn.Module | None = None
-        self._resumed: dict[str, dict[str, Tensor]] | None = None
+        self._resumed: dict[str, Tensor] | None = None
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         """A resumed run continues both streams. Any other use takes the tested one."""
-        if runner._resume:
-            self._resumed = checkpoint.get('streams')
-        elif 'streams' in checkpoint:
+        if 'streams' not in checkpoint:
+            return
+        if runner.resumed_from is None:
             checkpoint['state_dict'] = checkpoint['streams'][self.tested]
+        else:
+            self._resumed = checkpoint['streams']['teacher']
 
     def before_train(self, runner: Runner) -> None:
         student = student_of(runner)
         frozen = {id(weight): weight for weight in student.parameters() if not weight.requires_grad}
         self.teacher = copy.deepcopy(student, memo=frozen).requires_grad_(False).eval()
         if self._resumed is not None:
-            load_state(student, self._resumed['student'])
-            load_state(self.teacher, self._resumed['teacher'])
+            load_state(self.teacher, self._resumed)
             self._resumed = None
         states = (model.state_dict().values() for model in (self.teacher, student))
-        moving = [
-            (own, other)
+        moving = {
+            own.data_ptr(): (own, other)  # a tied weight has two names, and moves once
             for own, other in zip(*states, strict=True)
             if own.is_floating_point() and own.data_ptr() != other.data_ptr()
-        ]
-        self._own, self._students = map(list, zip(*moving, strict=True))
+        }
+        self._own, self._students = map(list, zip(*moving.values(), strict=True))
 
     def after_train_iter(self, runner: Runner, batch_idx: int, **unused: Any) -> None:
         alpha = min(1 - 1 / (runner.iter + 1), self.momentum)

@@ -12,6 +12,7 @@ from mmengine.logging import print_log
 from prettytable import PrettyTable
 from torch import Tensor
 
+from pdnet.evaluation.distance import DistanceBands, distance_table, plot_distances
 from pdnet.evaluation.scores import Scores, confusion_matrix, score
 
 
@@ -25,13 +26,17 @@ class DualModalMetric(BaseMetric):
     Args:
         out_file: Where to write the figures as JSON, with per-class IoU, the confusion matrices and
             the scored frames. The runner points it at `metrics.json` in the work dir.
+        distances: Edges in metres. With them, 3D mIoU is also given by distance from the sensor: as
+            a table, under '3d/distance' in `out_file`, and in `distance.png` beside it.
     """
 
     default_prefix = ''
 
-    def __init__(self, out_file: str | None = None) -> None:
-        super().__init__()
+    def __init__(self, out_file: str | None = None, distances: Sequence[float] = ()) -> None:
+        # 'gpu' means through the process group, on a CPU too; 'cpu' needs a shared folder.
+        super().__init__(collect_device='gpu')
         self.out_file = out_file
+        self.bands = DistanceBands(distances) if distances else None
 
     def process(self, data_batch: object, data_samples: Sequence[dict[str, Any]]) -> None:
         # One result a sample, because that is how mmengine drops the padding between ranks.
@@ -40,7 +45,11 @@ class DualModalMetric(BaseMetric):
             if 'tta' in sample:
                 counts |= self._count(sample, sample['tta'], '_tta')
             frames = [name for name in sample['gt_frames'] if name in sample['pred_frames']]
-            self.results.append(dict(id=sample['scene'].id, frames=frames, counts=counts))
+            result = dict(id=sample['scene'].id, frames=frames, counts=counts)
+            result['absent_scores_zero'] = sample['scene'].meta.get('absent_scores_zero', False)
+            if self.bands:
+                result['bands'] = self.bands.count_sample(sample, len(self.dataset_meta['classes']))
+            self.results.append(result)
 
     def _count(self, truth: dict[str, Any], result: dict[str, Any], suffix: str) -> dict[str, Any]:
         classes = len(self.dataset_meta['classes'])
@@ -67,7 +76,8 @@ class DualModalMetric(BaseMetric):
                     f'The {self.dataset_meta["split"]} split has no {name} truth to score.',
                     'current',
                 )
-        scores = {name: score(confusion) for name, confusion in pooled.items()}
+        absent_scores_zero = all(result['absent_scores_zero'] for result in results)
+        scores = {name: score(confusion, absent_scores_zero) for name, confusion in pooled.items()}
         figures = {
             f'{name}/{key}': value
             for name, each in scores.items()
@@ -80,16 +90,30 @@ class DualModalMetric(BaseMetric):
                 f'Scores on {scored} of {self.dataset_meta["split"]}:\n{self._table(scores)}',
                 'current',
             )
+        curves = self._by_distance(results) if '3d' in scores else {}
         if self.out_file is not None:
             report = dict(split=self.dataset_meta['split'], scenes=len(results), **figures)
             report |= {f'{name}/IoU': self._per_class(each.iou) for name, each in scores.items()}
             report |= {
                 f'{name}/confusion': confusion.tolist() for name, confusion in pooled.items()
             }
+            report |= {f'{name}/distance': curve for name, curve in curves.items()}
             report['frames'] = frames
             lines = (f'  {json.dumps(key)}: {json.dumps(value)}' for key, value in report.items())
             Path(self.out_file).write_text('{\n' + ',\n'.join(lines) + '\n}\n')
         return figures
+
+    def _by_distance(self, results: list[dict[str, Any]]) -> dict[str, Any]:
+        if self.bands is None:
+            return {}
+        curves = {
+            name: self.bands.summarise(sum(result['bands'][name] for result in results))
+            for name in results[0]['bands']
+        }
+        print_log(f'By distance from the sensor:\n{distance_table(curves)}', 'current')
+        if self.out_file is not None:
+            plot_distances(curves, Path(self.out_file).with_name('distance.png'))
+        return curves
 
     def _per_class(self, values: Tensor) -> dict[str, float | None]:
         named = zip(self.dataset_meta['classes'], values.tolist(), strict=True)
