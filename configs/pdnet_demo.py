@@ -19,7 +19,7 @@ model = dict(
     head_2d=dict(channels=16, kernel_size=1),
 )
 
-_load = dict(type='LoadScene', image_size=(128, 96))
+_load = dict(type='LoadScene', image_size=(160, 120))
 train_dataloader = dict(
     batch_size=2,
     num_workers=0,

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from mmdet3d.models.segmentors import Base3DSegmentor
 from mmdet3d.registry import MODELS
 from mmdet3d.structures import Det3DDataSample
-from mmengine.dataset import Compose
+from mmengine.dataset import Compose, pseudo_collate
 from mmengine.registry import DefaultScope
 from numpy.typing import ArrayLike
 
@@ -54,14 +55,15 @@ class Predictor:
             config = stored['meta']['config']
             self.classes = tuple(map(str, stored['meta']['classes']))
             model = vetted(config['model'], 'MODELS')
+            model.pop('tta', None)
             fit_to_device(model, target)
             load, *rest = vetted(config['test_dataloader']['dataset']['pipeline'], 'TRANSFORMS')
             with DefaultScope.overwrite_default_scope('mmdet3d'):
                 self.model = MODELS.build(dict(model, **settings))
                 self._pipeline = Compose([load, *rest])
                 self._all_frames = Compose([dict(load, views=None), *rest])
-            if not isinstance(self.model, SceneSegmentor):
-                raise InputError(f'its model, a {model["type"]}, does not take scenes')
+            if not isinstance(self.model, Base3DSegmentor):
+                raise InputError(f'its model, a {model["type"]}, is no segmentor')
             load_state(self.model, stored['state_dict'])
         except InputError as error:
             raise InputError(f'{checkpoint}: {error}') from error
@@ -102,23 +104,23 @@ class Predictor:
             return self._label(Scene(folder))
 
     def _label(self, scene: Scene) -> Prediction:
-        sample = self._run(self._pipeline, scene)
-        frames = sample.pred_frames.packed
+        result = self._run(self._pipeline, scene)
+        frames = result.pred_frames.packed if result.pred_frames else {}
         if 0 < len(frames) < len(scene.frames):  # the config scores only some frames
             frames = self._run(self._all_frames, scene).pred_frames.packed | frames
         return Prediction(
-            sample.pred_pts_seg.pts_semantic_mask.byte().cpu().numpy(),
-            sample.pred_pts_seg.confidence.cpu().numpy(),
-            LabelImages(
-                {frame.name: frames[frame.name] for frame in scene.frames} if frames else {}
-            ),
-            sample.disagreement,
+            result.pred_pts_seg.pts_semantic_mask.byte().cpu().numpy(),
+            _confidence(result).cpu().numpy(),
+            LabelImages({f.name: frames[f.name] for f in scene.frames} if frames else {}),
+            result.get('disagreement'),
         )
 
     @torch.no_grad()
     def _run(self, pipeline: Compose, scene: Scene) -> Det3DDataSample:
         item = pipeline(dict(scene=scene, labelled=False, rng=np.random.default_rng(0)))
         batch = dict(inputs=item['inputs'], data_samples=[item['data_samples']])
+        if not isinstance(self.model, SceneSegmentor):
+            batch = pseudo_collate([item])
         try:
             sample = self.model.test_step(batch)[0]
         except torch.cuda.OutOfMemoryError as error:
@@ -126,6 +128,14 @@ class Predictor:
                 'the GPU is out of memory; lower tile_points or views_per_pass'
             ) from error
         return sample.get('tta', sample)
+
+
+def _confidence(result: Det3DDataSample) -> torch.Tensor:
+    """mmdetection3d's own segmentors give logits only."""
+    if 'confidence' in result.pred_pts_seg:
+        return result.pred_pts_seg.confidence
+    confidence = result.pts_seg_logits.pts_seg_logits.float().softmax(0).amax(0)
+    return confidence if result.usable is None else confidence * result.usable
 
 
 def _device(name: str) -> torch.device:

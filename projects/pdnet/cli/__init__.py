@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pdnet import __version__
 from pdnet.errors import InputError
 
-COMMANDS = ('demo', 'prepare', 'check', 'train', 'test', 'predict', 'view', 'strip')
+COMMANDS = ('demo', 'prepare', 'check', 'train', 'test', 'predict', 'view', 'strip', 'gather')
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     work_dir = args.work_dir.absolute()
     rooms, pictures = work_dir / 'synthetic_rooms', work_dir / 'pictures'
     print(f'Writing synthetic rooms to {rooms}: 12 labelled, 12 unlabelled and 4 to test.')
-    write_rooms(rooms, train=24, val=4, views=4, size=(256, 192), points=30_000)
+    write_rooms(rooms, train=24, val=4, views=4, size=(320, 240), points=60_000)
     common = ['--data', rooms, '--work-dir', work_dir]
     if args.cfg_options:
         common += ['--cfg-options', *args.cfg_options]

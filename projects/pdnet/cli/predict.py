@@ -35,8 +35,9 @@ def run(args: argparse.Namespace) -> int:
     from pdnet.apis import Predictor, label_scenes
 
     settings = dict(tile_points=args.tile_points, views_per_pass=args.views_per_pass)
+    settings['tta'] = TTA_COPIES if args.tta else None
     given = {name: value for name, value in settings.items() if value is not None}
-    predictor = Predictor(args.checkpoint, args.device, tta=TTA_COPIES * args.tta, **given)
+    predictor = Predictor(args.checkpoint, args.device, **given)
     report = label_scenes(predictor, args.scenes, args.out, pictures=not args.no_pictures)
     for note in report.notes:
         print(f'note: {note}')

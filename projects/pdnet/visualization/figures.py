@@ -69,7 +69,7 @@ def draw_scene(
     for panel, name in zip(axes[0], columns, strict=True):
         panel.set_title(name)
     synthetic = scene.meta.get('source') == 'synthetic'
-    figure.suptitle(f'Synthetic room {scene.id}' if synthetic else scene.id, weight='bold')
+    figure.suptitle(f'A synthetic scene ({scene.id})' if synthetic else scene.id, weight='bold')
     patches = [Patch(color=colour / 255) for colour in colours_of(present, palette)]
     # The space keeps matplotlib from hiding a name that starts with an underscore.
     names = [f' {_short(classes[i])}' if i < len(classes) else ' no label' for i in present]

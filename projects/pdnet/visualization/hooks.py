@@ -73,7 +73,7 @@ class PerClassLogHook(Hook):
         self, runner: Runner, batch_idx: int, data_batch: dict[str, Any], **unused: Any
     ) -> None:
         # The logger waits for the device in these steps anyway, and the others pay nothing.
-        pseudo = data_batch['inputs'].pseudo
+        pseudo = getattr(data_batch['inputs'], 'pseudo', None)  # a stock segmentor's have none
         if pseudo is None or not any(self.every_n_train_iters(runner, n) for n in self._intervals):
             return
         scalars = {}

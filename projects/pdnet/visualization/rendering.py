@@ -14,6 +14,7 @@ NO_LABEL = (64, 64, 64)
 _MOST_POINTS = 1_000_000
 _LONGEST_SIDE = 960  # of a frame in a picture
 _SUPERSAMPLING = 2
+_BACKGROUND = 238  # not white, so that white points show
 
 
 def colours_of(labels: np.ndarray, palette: np.ndarray) -> np.ndarray:
@@ -53,9 +54,9 @@ class CloudImage:
     light: np.ndarray  # (H, W) in [0, 1]
 
     def paint(self, colours: np.ndarray) -> np.ndarray:
-        """An RGB image on white, from the (N, 3) uint8 colours of the cloud's points."""
+        """An RGB image, from the (N, 3) uint8 colours of the cloud's points."""
         image = np.where(
-            self.point[..., None] < 0, 255, colours[self.point] * self.light[..., None]
+            self.point[..., None] < 0, _BACKGROUND, colours[self.point] * self.light[..., None]
         )
         scale = 1 / _SUPERSAMPLING
         return cv2.resize(image.astype(np.uint8), None, None, scale, scale, cv2.INTER_AREA)
@@ -67,7 +68,7 @@ def render_cloud(cloud: Cloud, frames: Sequence[Frame], size: tuple[int, int]) -
     rows = sample_rows(cloud, _MOST_POINTS)
     rows = rows[_below_ceiling(cloud.xyz[rows])]
     heading = np.arctan2(frames[0].pose[1, 2], frames[0].pose[0, 2]) if frames else 1.1
-    tilt = np.radians(25 if len(frames) == 1 else 58)  # one view has nothing behind what it sees
+    tilt = np.radians(25 if len(frames) == 1 else 64)  # one view has nothing behind what it sees
     forward = np.array(
         [*np.cos(tilt) * np.array([np.cos(heading), np.sin(heading)]), -np.sin(tilt)]
     )
@@ -86,7 +87,9 @@ def render_cloud(cloud: Cloud, frames: Sequence[Frame], size: tuple[int, int]) -
     area = 16**2 * len(np.unique(v[order] // 16 * width + u[order] // 16))
     radius = int(np.clip(np.round(1.9 * np.sqrt(area / max(len(order), 1))), 1, 12))
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2)
-    nearest = cv2.erode(place, disc).astype(int)
+    spread = cv2.erode(place, disc)
+    closed = cv2.morphologyEx(spread, cv2.MORPH_OPEN, disc)  # fills the pinholes between discs
+    nearest = np.where(spread < len(order), spread, closed).astype(int)
 
     # Eye-dome lighting: what lies behind its surroundings is darker, which outlines objects.
     depth = np.append(seen[order, 2], seen[:, 2].max())[nearest].astype(np.float32) * scale
