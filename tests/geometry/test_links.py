@@ -71,14 +71,16 @@ def test_points_link_only_to_the_views_of_their_own_scene():
     assert (links.point.tolist(), links.view.tolist()) == ([0, 2, 2], [0, 1, 2])
 
 
-@pytest.mark.parametrize('stride', [1, 4, 32])
-def test_pairs_are_the_distinct_voxels_and_cells(stride):
+@pytest.mark.parametrize(('level', 'stride'), [(0, 1), (0, 3), (1, 2), (1, 4), (2, 32)])
+def test_pairs_are_the_distinct_voxels_and_cells(level, stride):
     generator = torch.Generator().manual_seed(0)
     xyz = torch.rand(500, 3, generator=generator) * 2 - torch.tensor([1, 1, -4])
     views = Views(CAMERA.expand(2, 3, 4), torch.zeros(2, 30, 40), (True, True))
     links = link_points(xyz, views, [500], [2], None)
-    voxel = links.point // 10
-    pairs = pair_up(links, voxel, 50, stride)
+    levels = [(count, torch.arange(count) // 2) for count in (50, 25, 13)]
+    wanted = [(0, 2), (1, 4), (level, stride)]
+    pairs = pair_up(links, torch.arange(500) // 10, levels, wanted)[level, stride]
+    voxel = links.point // (10 << level)
     cells = torch.stack([links.view, links.row // stride, links.column // stride], 1)
     flat = torch.arange(pairs.pixels).view(pairs.grid)
     expected = {

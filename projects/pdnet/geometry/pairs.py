@@ -1,6 +1,7 @@
 """Links pooled to one voxel level and one image stride, and the means that cross them."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -22,7 +23,7 @@ class Pairs:
 
     @property
     def pixels(self) -> int:
-        return self.grid[0] * self.grid[1] * self.grid[2]
+        return math.prod(self.grid)
 
     def mean_per_voxel(self, values: Tensor) -> Tensor:
         """Average (P, C) values to (M, C). A voxel with no pair gets zeros."""
@@ -50,16 +51,53 @@ class Pairs:
         )
 
 
-def pair_up(links: Links, voxel: Tensor, voxels: int, stride: int) -> Pairs:
-    """Pair each link's voxel, one of `voxels`, with its cell at `stride`, and drop repeats."""
-    grid = links.grid(stride)
-    pixels = grid[0] * grid[1] * grid[2]
-    keys = voxel.long() * pixels + links.cells(stride)
+def pair_up(
+    links: Links,
+    voxel: Tensor,
+    levels: Sequence[tuple[int, Tensor]],
+    wanted: Iterable[tuple[int, int]],
+) -> dict[tuple[int, int], Pairs]:
+    """The pairs at each wanted (level, stride).
+
+    Each set is pooled from the finer one before it where that is possible, as it is far smaller
+    than the links.
+
+    Args:
+        links: The batch's links.
+        voxel: (N,) each point's voxel at level 0.
+        levels: Each level's number of voxels, and their parents in the next.
+        wanted: (level, stride) of each set.
+    """
+    found: dict[tuple[int, int], Pairs] = {}
+    for level, stride in sorted(set(wanted)):
+        grid, finer = links.grid(stride), [key for key in found if stride % key[1] == 0]
+        if finer:
+            start, fine_stride = finer[-1]
+            source = found[start, fine_stride]
+            rows, cells = source.voxel, _coarse_cells(source, grid, stride // fine_stride)
+        else:
+            start, rows, cells = 0, voxel[links.point], links.cells(stride)
+        for _, parent in levels[start:level]:
+            rows = parent[rows]
+        found[level, stride] = _distinct(rows, cells, levels[level][0], grid)
+    return found
+
+
+def _coarse_cells(pairs: Pairs, grid: tuple[int, int, int], factor: int) -> Tensor:
+    """(P,) the cells of the coarser `grid` that hold the pairs' pixels."""
+    cells = torch.arange(math.prod(grid), device=pairs.pixel.device).view(grid)
+    fine = cells.repeat_interleave(factor, 1).repeat_interleave(factor, 2)
+    return fine[:, : pairs.grid[1], : pairs.grid[2]].flatten()[pairs.pixel]
+
+
+def _distinct(voxel: Tensor, pixel: Tensor, voxels: int, grid: tuple[int, int, int]) -> Pairs:
+    bits = math.prod(grid).bit_length()
+    keys = voxel.long() << bits | pixel
     if not keys.is_cuda:
         keys = keys.unique_consecutive()  # far cheaper than the sort that it shortens
     keys = keys.unique()
     weight = torch.ones_like(keys, dtype=torch.float32)
-    return Pairs(keys // pixels, keys % pixels, weight, voxels, grid)
+    return Pairs(keys >> bits, keys & (1 << bits) - 1, weight, voxels, grid)
 
 
 def segment_sum(values: Tensor, index: Tensor, size: int) -> Tensor:

@@ -23,7 +23,22 @@ def resize(x: Tensor, size: tuple[int, ...], align_corners: bool = False) -> Ten
     if x.shape[2:] == size:
         return x
     with torch.autocast(x.device.type, enabled=False):
+        if x.is_cuda and x.requires_grad:
+            return resize_by_products(x, size, align_corners)
         return F.interpolate(x, size, mode='bilinear', align_corners=align_corners)
+
+
+def resize_by_products(x: Tensor, size: tuple[int, ...], align_corners: bool) -> Tensor:
+    """`resize` as two matrix products, whose backward pass needs no atomic additions."""
+
+    def weights(old: int, new: int) -> Tensor:
+        eye = torch.eye(old, device=x.device)[None]
+        return F.interpolate(eye, new, mode='linear', align_corners=align_corners)[0].T.to(x.dtype)
+
+    (views, channels, height, width), rows = x.shape, x.permute(0, 2, 3, 1).flatten(0, 1)
+    rows = torch.bmm(weights(width, size[1]).expand(len(rows), -1, -1), rows)
+    rows = torch.bmm(weights(height, size[0]).expand(views, -1, -1), rows.view(views, height, -1))
+    return rows.view(views, *size, channels).permute(0, 3, 1, 2)
 
 
 def norm_act(

@@ -20,7 +20,7 @@ from pdnet.models.inputs import Inputs, PerModality, Points, Targets
 from pdnet.models.mixing import patch_swaps, voxel_grids
 from pdnet.models.staging import Staging
 from pdnet.scenes import IGNORE
-from pdnet.sparse import Pyramid
+from pdnet.sparse import Capacity, Pyramid
 from pdnet.tree import map_tensors
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -123,17 +123,16 @@ class ScenePreprocessor(BaseDataPreprocessor):
             pixels = cells.take_along_dim(swaps[..., None], 0).view_as(pixels)
         return Targets(truth, PerModality(voxels, pixels))
 
-    def _prepare(
-        self, batch: SceneBatch, augment: bool, capacity: Callable[[str, int], int] | None
-    ) -> Prepared:
+    def _prepare(self, batch: SceneBatch, augment: bool, capacity: Capacity | None) -> Prepared:
         batch = batch if augment else batch.plain()
         xyz = _per_scene(batch.motion, batch.xyz, batch.point_counts)
         voxels = voxelize(xyz, voxel_grids(batch), self.voxel_size)
         pyramid = self.build_pyramid(voxels.coords, capacity)
-        colour = _per_scene(batch.colour_jitter, batch.colour / 255, batch.point_counts).clamp_(
-            0, 1
+        colour = _per_scene(batch.colour_jitter, batch.colour / 255, batch.point_counts)
+        colour.clamp_(0, 1)
+        points = VoxelizedPoints(
+            xyz, colour, batch.intensity, voxels.index, pyramid, self.voxel_size
         )
-        points = VoxelizedPoints(xyz, colour, batch.intensity, voxels.index, pyramid, self.voxel_size)
         values = torch.cat([FEATURES[name][1](points) for name in self.features], dim=1)
         features = segment_mean(values, voxels.index, pyramid.levels[0].rows)
 
@@ -142,26 +141,25 @@ class ScenePreprocessor(BaseDataPreprocessor):
         if swaps is not None:
             images = images.gather(0, swaps[..., None].expand_as(images))
             links = replace(links, view=swaps[links.view, links.row, links.column])
-        ancestors = [voxels.index[links.point]]
-        for level in pyramid.levels[: max((level for level, _ in self.sites), default=0)]:
-            ancestors.append(level.parent[ancestors[-1]])
-
-        def pairs_at(level: int, stride: int) -> Pairs:
-            pairs = pair_up(links, ancestors[level], pyramid.levels[level].rows, stride)
-            if capacity is None:
-                return pairs
-            return pairs.padded(partial(capacity, f'pairs {level} {stride}'))
-
-        site_pairs = tuple(pairs_at(*site) for site in self.sites)
+        pairs, *site_pairs = self._pairs(links, voxels.index, pyramid, capacity)
         if not all(batch.fused):
             fused = features.new_tensor(batch.fused)
-            site_pairs = tuple(pairs.weighted_by_view(fused) for pairs in site_pairs)
-        pairs = pairs_at(0, self.label_stride)
-        inputs = Inputs(features, pyramid, images.permute(0, 3, 1, 2), site_pairs, pairs)
+            site_pairs = [each.weighted_by_view(fused) for each in site_pairs]
+        inputs = Inputs(features, pyramid, images.permute(0, 3, 1, 2), tuple(site_pairs), pairs)
         if self.keep_points:
             rows = len(values) if capacity is None else capacity('points', len(values))
             inputs = replace(inputs, points=Points.padded(values, voxels.index, rows))
         return Prepared(inputs, voxels.index, links, swaps)
+
+    def _pairs(
+        self, links: Links, voxel: Tensor, pyramid: Pyramid, capacity: Capacity | None
+    ) -> list[Pairs]:
+        """The pairs of the label grid, then those of each fusion site."""
+        wanted = [(0, self.label_stride), *self.sites]
+        found = pair_up(links, voxel, [(each.rows, each.parent) for each in pyramid.levels], wanted)
+        if capacity is None:
+            return [found[key] for key in wanted]
+        return [found[key].padded(partial(capacity, f'pairs {key}')) for key in wanted]
 
     def _images(self, batch: SceneBatch) -> Tensor:
         linear, offset = batch.image_jitter[:, :, :3], batch.image_jitter[:, None, :, 3]

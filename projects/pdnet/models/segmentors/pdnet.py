@@ -105,13 +105,14 @@ class PDNet(SceneSegmentor):
     def losses(self, inputs: Inputs, targets: Targets) -> dict[str, Tensor]:
         """The terms of Eq. 7."""
         scores, truth, pseudo = self.log_probabilities(inputs), targets.truth, targets.pseudo
-        labelled, unlabelled = scores.pixels.tensor_split([len(truth.pixels)])
+        counts = [len(truth.pixels), 0 if pseudo is None else len(pseudo.pixels)]
+        labelled, unlabelled, _ = scores.pixels.split([*counts, len(scores.pixels) - sum(counts)])
         losses = dict(
             loss_3d=self.loss_seg(scores.voxels, truth.voxels),
             loss_2d=self.loss_seg(labelled, truth.pixels),
         )
         if pseudo is not None:
-            weight, unlabelled = self.pseudo_weight, unlabelled[: len(pseudo.pixels)]
+            weight = self.pseudo_weight
             losses['loss_3d_pseudo'] = weight * self.loss_pseudo(scores.voxels, pseudo.voxels)
             losses['loss_2d_pseudo'] = weight * self.loss_pseudo(unlabelled, pseudo.pixels)
         if self.loss_consistency is not None:
