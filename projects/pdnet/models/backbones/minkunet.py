@@ -117,7 +117,8 @@ class MinkUNet(nn.Module):
         """The tables that `run` needs for (M, 4) voxels of scene, x, y, z."""
         backend = sparse.select_backend(self.backend, coords.device)
         if backend != self._logged_backend:
-            print_log(f'Sparse convolution runs on the {backend} backend.', 'current')
+            if any(weight.requires_grad for weight in self.parameters()):  # not again by a teacher
+                print_log(f'Sparse convolution runs on the {backend} backend.', 'current')
             self._logged_backend = backend
         depth = len(self.encoder) + 1
         return sparse.build_pyramid(coords, depth, self.stem.kernel_size, backend, capacity)
