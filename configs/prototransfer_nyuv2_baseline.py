@@ -11,4 +11,4 @@ train_dataloader = dict(
         ]
     )
 )
-default_hooks = dict(links=dict(scenes=0))
+default_hooks = dict(links=None)

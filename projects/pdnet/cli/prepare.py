@@ -8,6 +8,8 @@ from pathlib import Path
 _DATASETS = {
     'nyuv2': 'nyu_depth_v2_labeled.mat, or folders of PNG files',
     'scannet': "the raw download, exported frames, or mmdetection3d's files",
+    'semantickitti': 'the folder that holds sequences/; it is indexed in place, not copied',
+    'nuscenes': 'the folder that holds samples/ and the tables; it is indexed in place',
 }
 
 
@@ -20,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add_workers(dataset)
     datasets['scannet'].add_argument(
         '--every',
-        type=_positive,
+        type=positive,
         metavar='N',
         help='keep one frame in N (default: 20, or fewer so that a short scan keeps 50 frames)',
     )
@@ -28,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_workers(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        '--workers', type=_positive, metavar='N', help='processes (default: one a core)'
+        '--workers', type=positive, metavar='N', help='processes (default: one a core)'
     )
 
 
@@ -49,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
     return 1 if report.failed else 0
 
 
-def _positive(text: str) -> int:
+def positive(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f'{text!r} is not a whole number above 0')
     return int(text)

@@ -29,9 +29,10 @@ def confusion_matrix(truth: Tensor, predicted: Tensor, num_classes: int) -> Tens
     return counts.view(-1, num_classes)[:num_classes].cpu()
 
 
-def score(confusion: Tensor) -> Scores:
-    """The scores of a confusion matrix."""
+def score(confusion: Tensor, absent_scores_zero: bool = False) -> Scores:
+    """The scores of a confusion matrix. SemanticKITTI gives an absent class an IoU of 0."""
     counts = confusion.double()
     right, present, predicted = 100 * counts.diagonal(), counts.sum(1), counts.sum(0)
     union = present + predicted - counts.diagonal()
+    union = union.clamp(min=1) if absent_scores_zero else union
     return Scores(right / union, right / present, (right.sum() / present.sum()).item())

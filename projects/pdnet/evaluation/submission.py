@@ -7,6 +7,7 @@ import numpy as np
 from pdnet.scenes import Frame, Scene
 from pdnet.scenes.images import resize_nearest
 from pdnet.scenes.write import encode_png, write_lines
+from pdnet.sources import nuscenes, semantickitti
 from pdnet.sources.scannet import NYU40_IDS
 from pdnet.sources.scannet.importer import BENCHMARK_STRIDE
 from pdnet.sources.scannet.recordings import SCORING_SIZE
@@ -21,19 +22,29 @@ def submission_frames(scene: Scene) -> list[Frame]:
 
 
 def write_submission(
-    scene: Scene, point_labels: np.ndarray, frame_labels: dict[str, np.ndarray], out_dir: str | Path
+    scene: Scene,
+    point_labels: np.ndarray,
+    frame_labels: dict[str, np.ndarray],
+    out_dir: str | Path,
+    saw_images: bool = True,
 ) -> None:
     """Write one scene's share of a submission. A scene of no benchmark writes nothing.
 
     For ScanNet that is `3d/ID.txt`, and `2d/ID_FRAME.png` for those of `submission_frames` that
-    are in `frame_labels`. The content of each folder is what goes into one archive.
+    are in `frame_labels`. The content of each folder is what goes into one archive. For
+    SemanticKITTI and nuScenes the content of `out_dir` is.
 
     Args:
         scene: The scene.
         point_labels: (N,) uint8 classes of all its points, in order.
         frame_labels: (h, w) uint8 classes of any size, by frame name.
         out_dir: The folder that holds the whole submission.
+        saw_images: Whether the prediction used a camera, which nuScenes asks.
     """
+    if scene.meta.get('benchmark') == 'semantickitti':
+        semantickitti.write_prediction(scene.meta, point_labels, Path(out_dir))
+    if scene.meta.get('benchmark') == 'nuscenes':
+        nuscenes.write_prediction(scene.meta, point_labels, Path(out_dir), saw_images)
     if scene.meta.get('benchmark') != 'scannet':
         return
     to_nyu40 = np.zeros(256, np.uint8)  # a point left without a class counts as a miss

@@ -72,8 +72,13 @@ def check_scene(scene: Scene, picture: Path | None = None, all_frames: bool = Fa
             f'decoded {len(frames)} of {report.frames} frames, so the share seen is a lower bound; '
             '--all-frames decodes all'
         )
-    frames = _measure_frames(cloud, frames, report)
+    frames = _measure_frames(cloud, frames, report, occlusion=scene.sweep is None)
     if not frames:
+        return report
+    if picture:
+        draw_overlay(cloud, frames, scene.sweep is None).save(picture, quality=90, subsampling=0)
+    if scene.sweep:  # its calibration is a data set's own, free of the mistakes that are tried next
+        report.problems += [] if report.seen_share else ['no frame sees any point']
         return report
     trial = Trial(cloud, frames, lifted=scene.points_path is None)
     causes = trial.likely_causes()
@@ -87,8 +92,6 @@ def check_scene(scene: Scene, picture: Path | None = None, all_frames: bool = Fa
             report.notes.append('without depth or point colour, judge alignment by the picture')
         if np.mean([frame.pose[2, 1] for frame in frames]) > -0.1:
             report.notes.append("the images' down is not the world's -z; is z up?")
-    if picture:
-        draw_overlay(cloud, frames).save(picture, quality=90, subsampling=0)
     return report
 
 
@@ -118,7 +121,7 @@ def check_splits(
     return problems, notes
 
 
-def draw_overlay(cloud: Cloud, frames: list[Frame]) -> Image.Image:
+def draw_overlay(cloud: Cloud, frames: list[Frame], occlusion: bool = True) -> Image.Image:
     """A few frames side by side, with the points that face them coloured from near to far.
 
     Depth maps are left out, since they would hide the very points that are out of place.
@@ -128,7 +131,7 @@ def draw_overlay(cloud: Cloud, frames: list[Frame]) -> Image.Image:
     panels = []
     for index in spread(len(frames), _PICTURE_FRAMES):
         view = replace(frames[index], depth_path=None).read_view(size, cloud.origin)
-        links = link_views(xyz, [view])
+        links = link_views(xyz, [view], occlusion)
         if len(links.depth):
             count = min(_PICTURE_DOTS, size[0] * size[1] // 20)
             dots = np.random.default_rng(0).permutation(len(links.depth))[:count]
@@ -179,7 +182,9 @@ def _sample_video(frames: list[Frame]) -> list[Frame]:
     return [frame for index, frame in enumerate(frames) if index in sample or not whole(frame)]
 
 
-def _measure_frames(cloud: Cloud, frames: list[Frame], report: SceneReport) -> list[Frame]:
+def _measure_frames(
+    cloud: Cloud, frames: list[Frame], report: SceneReport, occlusion: bool
+) -> list[Frame]:
     """Decode every image, count the points that are seen, and return the frames that are sound."""
     xyz = cloud.xyz[usable_sample(cloud, _MAX_POINTS)]
     seen = np.zeros(len(xyz), bool)
@@ -193,7 +198,7 @@ def _measure_frames(cloud: Cloud, frames: list[Frame], report: SceneReport) -> l
             faults.append(str(error))
             continue
         sound.append(frame)
-        seen[link_views(xyz, [view]).point.numpy()] = True
+        seen[link_views(xyz, [view], occlusion).point.numpy()] = True
     report.problems += [fault for fault in faults[:_MAX_BAD_FRAMES] if fault not in report.problems]
     if len(faults) > _MAX_BAD_FRAMES:
         report.problems.append(f'{len(faults) - _MAX_BAD_FRAMES} more frames cannot be read')

@@ -1,4 +1,4 @@
-"""PLY, LAS and LAZ files as point tables.
+"""PLY, LAS and LAZ files, and LiDAR sweeps in .bin files, as point tables.
 
 A point table is a structured array with a row for each point of the file, in the file's order and
 coordinates. Its fields are `x`, `y`, `z` and any of `red`, `green`, `blue`, `intensity`, `label`.
@@ -43,9 +43,20 @@ def read_point_table(path: Path) -> np.ndarray:
             return _read_las(path)
         if suffix == '.laz':
             return cached_table(path, [path], lambda: _read_las(path))
+        if suffix == '.bin':
+            return _read_sweep(path)
     except OSError as error:
         raise InputError(f'{path}: {error.strerror or error}') from error
-    raise InputError(f'{path}: a point cloud must be a PLY, LAS or LAZ file')
+    raise InputError(f'{path}: a point cloud must be a PLY, LAS or LAZ file, or a .bin sweep')
+
+
+def count_sweep_points(path: Path) -> int:
+    """The points in a KITTI `.bin` or a nuScenes `.pcd.bin`, from its size."""
+    columns, _ = _sweep_layout(path)
+    count, spare_bytes = divmod(path.stat().st_size, 4 * columns)
+    if spare_bytes or not 0 < count <= MAX_POINTS:
+        raise InputError(f'{path}: empty, truncated, or not {columns} 32-bit floats a point')
+    return count
 
 
 def point_table(
@@ -108,6 +119,24 @@ def _drop_blank_classification(table: np.ndarray, source_name: str) -> np.ndarra
         if codes[0] in (0, 1) and (codes == codes[0]).all():
             return table[[name for name in table.dtype.names or () if name != 'label']]
     return table
+
+
+def _sweep_layout(path: Path) -> tuple[int, int]:
+    """The floats a point, and the largest intensity."""
+    return (5, 255) if path.name.lower().endswith('.pcd.bin') else (4, 1)
+
+
+def _read_sweep(path: Path) -> np.ndarray:
+    """Intensities come out from 0 to 1. Their range is all that tells a file of another layout."""
+    (columns, peak), count = _sweep_layout(path), count_sweep_points(path)
+    values = np.fromfile(path, '<f4').reshape(count, columns)
+    intensity = values[:, 3] / np.float32(peak)
+    if ((intensity < 0) | (intensity > 1)).any():
+        raise InputError(
+            f'{path}: not x, y, z and an intensity up to {peak} in rows of {columns} floats; '
+            "a .bin is read as KITTI's, and a .pcd.bin as nuScenes'"
+        )
+    return point_table(values[:, :3], intensity=intensity)
 
 
 def _read_ply(path: Path) -> np.ndarray:

@@ -15,6 +15,7 @@ from pdnet.scenes.images import read_label
 from pdnet.scenes.lifting import lift_cloud
 from pdnet.scenes.limits import IGNORE
 from pdnet.scenes.pointfiles import POINT_SUFFIXES, read_point_table
+from pdnet.scenes.sweeps import Sweep
 from pdnet.scenes.text import check_id, read_classes, read_ids, read_meta
 
 
@@ -40,11 +41,19 @@ class Scene:
         """What an importer had to remember: the content of `meta.json`."""
         return read_meta(self.path / 'meta.json')
 
+    @property
+    def sweep(self) -> Sweep | None:
+        """The LiDAR sweep that `meta.json` points to, if the scene is only an index."""
+        entry = self.meta.get('sweep')
+        return None if entry is None else Sweep.from_json(entry, self.path / 'meta.json')
+
     @cached_property
     def points_path(self) -> Path | None:
         """The point-cloud file; None where the points are lifted from depth."""
         if self._bare:
             return self.path
+        if sweep := self.sweep:
+            return sweep.points
         clouds = sorted(
             path
             for path in self.path.iterdir()
@@ -73,6 +82,8 @@ class Scene:
     @cached_property
     def has_labels(self) -> bool:
         """Whether any point has a label. Reads as little as it can."""
+        if sweep := self.sweep:
+            return sweep.labels is not None
         if self.points_path is None:
             paths = [
                 frame.label_path for frame in self.frames if frame.label_path and frame.depth_path
@@ -87,11 +98,14 @@ class Scene:
         """Read the points. With `labels=False` the labels are not looked at, and all IGNORE."""
         if self.points_path is None:
             return lift_cloud(self.path, self.frames, labels)
-        table = read_point_table(self.points_path)
+        sweep = self.sweep
+        table = sweep.read_table(labels) if sweep else read_point_table(self.points_path)
         return cloud_from_table(table, self.points_path, self.num_classes, labels)
 
     @cached_property
     def _frames(self) -> tuple[list[Frame], list[str]]:
+        if sweep := self.sweep:
+            return sweep.frames(self.num_classes), []
         match self.meta.get('intrinsics_size'):
             case None:
                 return find_frames(self.path, self.num_classes, None)

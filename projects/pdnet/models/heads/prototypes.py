@@ -22,7 +22,7 @@ def class_sums(features: Tensor, labels: Tensor, num_classes: int) -> Tensor:
 
 def among(labels: Tensor, allowed: Tensor) -> Tensor:
     """The (R,) labels, with `IGNORE` for those whose class is not `allowed` (K,)."""
-    return torch.where(allowed[labels.clamp(max=len(allowed) - 1)], labels, IGNORE)
+    return labels.masked_fill(~allowed[labels.clamp(max=len(allowed) - 1)], IGNORE)
 
 
 @MODELS.register_module()

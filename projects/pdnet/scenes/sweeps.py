@@ -1,0 +1,117 @@
+"""Single LiDAR sweeps that stay where they were downloaded, indexed by a scene's `meta.json`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pdnet.errors import InputError
+from pdnet.scenes.calibration import checked_intrinsics, checked_pose
+from pdnet.scenes.frames import Frame
+from pdnet.scenes.limits import IGNORE
+from pdnet.scenes.pointfiles import count_sweep_points, point_table, read_point_table
+
+# SemanticKITTI keeps an instance number in the upper half of each label.
+_LABEL_TYPES = {'.label': np.dtype([('id', '<u2'), ('', '<u2')]), '.bin': np.dtype([('id', 'u1')])}
+
+
+@dataclass(frozen=True)
+class Camera:
+    """An image that was taken with a sweep."""
+
+    image: Path
+    pose: np.ndarray  # (4, 4) camera-to-LiDAR
+    intrinsics: np.ndarray  # (3, 3), pixel centres at whole numbers
+
+    @classmethod
+    def facing(cls, image: Path, to_camera: np.ndarray, matrix: np.ndarray) -> 'Camera':
+        """From a (4, 4) LiDAR-to-camera transform, and a matrix whose results are floored."""
+        half_pixel = np.array([[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]])
+        return cls(image, np.linalg.inv(to_camera), matrix - half_pixel)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The files of one turn of a LiDAR. Its points are in the sensor's coordinates."""
+
+    points: Path
+    labels: Path | None
+    raw_ids: tuple[tuple[int, ...], ...]  # each class's ids in the label file
+    cameras: Mapping[str, Camera]
+
+    @classmethod
+    def from_json(cls, entry: Any, source: Path) -> 'Sweep':
+        """Read the `sweep` entry of the `meta.json` at `source`."""
+        try:
+            cameras = {
+                name: Camera(
+                    Path(camera['image']),
+                    np.array(camera['pose'], float).reshape(4, 4),
+                    np.array(camera['intrinsics'], float).reshape(3, 3),
+                )
+                for name, camera in entry['cameras'].items()
+            }
+            raw_ids = tuple(tuple(map(int, ids)) for ids in entry['raw_ids'])
+            labels = None if entry['labels'] is None else Path(entry['labels'])
+            return cls(Path(entry['points']), labels, raw_ids, cameras)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise InputError(f'{source}: damaged sweep; run `pdnet prepare` again') from error
+
+    def to_json(self) -> dict[str, Any]:
+        cameras = {
+            name: dict(
+                image=str(camera.image),
+                pose=camera.pose.ravel().tolist(),
+                intrinsics=camera.intrinsics.ravel().tolist(),
+            )
+            for name, camera in self.cameras.items()
+        }
+        return dict(
+            points=str(self.points),
+            labels=self.labels and str(self.labels),
+            raw_ids=[list(ids) for ids in self.raw_ids],
+            cameras=cameras,
+        )
+
+    def check(self) -> None:
+        """Refuse missing points, and labels that do not fit them, by the files' sizes alone."""
+        for path in (self.points, self.labels):
+            if path is not None and not path.is_file():
+                raise InputError(f'{path}: missing; if the data moved, run `pdnet prepare` again')
+        count = count_sweep_points(self.points)
+        if self.labels and self.labels.stat().st_size != count * self._label_type.itemsize:
+            raise InputError(f'{self.labels}: needs a label for each of {count:,} points')
+
+    def read_table(self, labels: bool = True) -> np.ndarray:
+        """The point table. Raw ids that belong to no class become `IGNORE`."""
+        self.check()
+        table = read_point_table(self.points)
+        if not labels or self.labels is None:
+            return table
+        classes = np.full(1 << 16, IGNORE, np.uint8)
+        for label, ids in enumerate(self.raw_ids):
+            classes[list(ids)] = label
+        ids = np.fromfile(self.labels, self._label_type)['id']
+        xyz = np.stack([table['x'], table['y'], table['z']]).T
+        return point_table(xyz, labels=classes[ids], intensity=table['intensity'])
+
+    def frames(self, num_classes: int | None) -> list[Frame]:
+        """The cameras that have a finite pose."""
+        return [
+            Frame(
+                name,
+                pose,
+                checked_intrinsics(camera.intrinsics, str(camera.image)),
+                camera.image,
+                num_classes=num_classes,
+            )
+            for name, camera in self.cameras.items()
+            if (pose := checked_pose(camera.pose, str(camera.image))) is not None
+        ]
+
+    @property
+    def _label_type(self) -> np.dtype:
+        assert self.labels is not None
+        return _LABEL_TYPES['.label' if self.labels.suffix == '.label' else '.bin']
