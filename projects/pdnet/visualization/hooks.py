@@ -76,6 +76,8 @@ class PerClassLogHook(Hook):
         pseudo = getattr(data_batch['inputs'], 'pseudo', None)  # a stock segmentor's have none
         if pseudo is None or not any(self.every_n_train_iters(runner, n) for n in self._intervals):
             return
+        if pseudo.points.ndim > 1:  # soft targets, of which none is deleted
+            return
         scalars = {}
         classes = runner.train_dataloader.dataset.metainfo['classes']
         for modality, labels in (('3d', pseudo.points), ('2d', pseudo.pixels)):
