@@ -1,0 +1,48 @@
+"""Scene folders for mmdetection3d's own points-only segmentors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from mmcv.transforms import BaseTransform
+from mmdet3d.registry import TRANSFORMS
+from mmdet3d.structures import PointData
+
+from pdnet.errors import InputError
+
+
+@TRANSFORMS.register_module()
+class PackStockInputs(BaseTransform):
+    """Ends a pipeline as `Pack3DDetInputs` does, with the drawn augmentations applied.
+
+    Required keys: inputs, data_samples. They become dict(points=(N, C)) and a data sample with
+    `labelled` and `gt_pts_seg`, for mmengine's `pseudo_collate`.
+
+    Args:
+        features: The columns after x, y and z: 'colour', in [-1, 1], and 'intensity'.
+    """
+
+    def __init__(self, features: Sequence[str] = ('colour',)) -> None:
+        if unknown := set(features) - {'colour', 'intensity'}:
+            raise InputError(f'PackStockInputs has colour and intensity, not {sorted(unknown)}')
+        self.features = features
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        scene, sample = results['inputs'], results['data_samples']
+        colour = _apply(scene.colour_jitter[0], scene.colour / 255).clamp_(0, 1)
+        columns = dict(colour=2 * colour - 1, intensity=scene.intensity[:, None])
+        points = torch.cat(
+            [_apply(scene.motion[0], scene.xyz), *(columns[name] for name in self.features)], dim=1
+        )
+        sample.set_metainfo(dict(labelled=scene.labelled[0]))
+        if 'gt_pts_seg' not in sample:
+            sample.gt_pts_seg = PointData(pts_semantic_mask=scene.labels.long())
+        elif sample.usable is not None:
+            # Every point is scored, so one without coordinates stands where the one before it does.
+            points = points[(sample.usable.cumsum(0) - 1).clamp_(min=0)]
+        sample.pred_frames = {}  # such a model labels no image
+        return dict(inputs=dict(points=points), data_samples=sample)
+
+
+def _apply(affine: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
+    return torch.addmm(affine[:, 3], values, affine[:, :3].T)
