@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from setuptools import find_packages, setup
+from setuptools import find_namespace_packages, setup
 
 ROOT = Path(__file__).parent
 
@@ -10,10 +10,14 @@ def requirements(name: str) -> list[str]:
     return [line for line in lines if line and not line.startswith('#')]
 
 
+code = find_namespace_packages('projects', include=['pdnet', 'pdnet.*'])
+configs = [f'pdnet.configs.{folder}' for folder in find_namespace_packages('configs')]
+
 setup(
-    package_dir={'': 'projects', 'pdnet.configs': 'configs'},
-    packages=[*find_packages('projects'), 'pdnet.configs', 'pdnet.configs._base_'],
-    package_data={'pdnet.sources': ['data/*']},
+    package_dir={'': 'projects', 'pdnet.configs': 'configs', 'mmcv': 'projects/mmcv_overlay'},
+    packages=[*code, 'pdnet.configs', *configs],
+    py_modules=['mmcv._ext'],
+    package_data={'': ['*.csv', '*.md', '*.txt']},
     install_requires=requirements('runtime'),
     extras_require={name: requirements(name) for name in ('spconv', 'tests', 'view')},
 )
