@@ -30,6 +30,7 @@ class SemiSupervisedTrainLoop(IterBasedTrainLoop):
         labelled_epochs: Epochs of the first phase.
         mixed_epochs: Epochs of the second.
         max_iters: If given, the run has this many steps, and both phases scale to fit.
+        iter_limits: Otherwise, the fewest and the most steps that the epochs may come to.
         unlabelled_share: The share of a mixed batch that is unlabelled.
         val_interval: Steps between validations. The last step always validates.
         cuda_graphs: Replay steps as CUDA graphs where that is possible: on one GPU, with the Triton
@@ -43,6 +44,7 @@ class SemiSupervisedTrainLoop(IterBasedTrainLoop):
         labelled_epochs: float = 100,
         mixed_epochs: float = 50,
         max_iters: int | None = None,
+        iter_limits: tuple[int, int] | None = None,
         unlabelled_share: float = 0.5,
         val_interval: int = 1000,
         cuda_graphs: bool = True,
@@ -69,6 +71,8 @@ class SemiSupervisedTrainLoop(IterBasedTrainLoop):
         epochs = labelled_epochs + mixed_epochs
         if max_iters is None:
             max_iters = round(epochs * max(round(len(dataset) / self.batch_size), 1))
+            if iter_limits is not None:
+                max_iters = min(max(max_iters, iter_limits[0]), iter_limits[1])
         if max_iters < 1 or epochs <= 0:
             raise InputError('train_cfg leaves no step to train')
         self._max_iters, self._iter, self._max_epochs, self._epoch = max_iters, 0, 1, 0
