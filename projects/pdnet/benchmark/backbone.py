@@ -47,13 +47,15 @@ class BackboneComparison:
         return self.peer.timing.median_ms / min(run.timing.median_ms for run in self.ours)
 
 
-def compare_backbones(coords: Tensor, repeats: int = 10) -> BackboneComparison:
+def compare_backbones(
+    coords: Tensor, repeats: int = 10, backend: str = 'auto'
+) -> BackboneComparison:
     """Time a training pass over the (M, 4) voxels `coords`, on their device.
 
     Raises an error if spconv is missing, or if an output does not agree with spconv's.
     """
     select_backend('spconv', coords.device)
-    backend, threads = select_backend('auto', coords.device), torch.get_num_threads()
+    backend, threads = select_backend(backend, coords.device), torch.get_num_threads()
     if coords.is_cuda:
         peer = Setting('spconv', 'float16', threads)
         precision = 'bfloat16' if backend == 'triton' else 'float16'

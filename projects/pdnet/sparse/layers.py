@@ -73,7 +73,7 @@ def _autocast_dtype(x: Tensor) -> torch.dtype:
     """The precision that a matrix product would give x."""
     if x.dtype == torch.float64:
         return x.dtype
-    if torch.__version__ >= (2, 4):
+    if hasattr(torch, 'get_autocast_dtype'):  # from torch 2.4
         device = x.device.type
         return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype
     if x.is_cuda:

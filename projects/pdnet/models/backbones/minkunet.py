@@ -1,6 +1,7 @@
 """MinkUNet (Choy et al., CVPR 2019). The defaults are MinkUNet18A."""
 
 from collections.abc import Generator, Sequence
+from typing import Any
 
 import torch
 from mmdet3d.registry import MODELS
@@ -132,6 +133,7 @@ class MinkUNet(nn.Module):
         x = batch_norm_act(self.stem(features, levels[0]), self.stem_norm, levels[0])
         x = yield from self._site('enc0', x)
         skips = []
+        stage: Any  # a ModuleList forgets its modules' type
         for i, stage in enumerate(self.encoder, 1):
             skips.append(x)
             x = batch_norm_act(stage.conv(x, levels[i - 1]), stage.norm, levels[i])

@@ -11,6 +11,9 @@ from packaging.version import Version
 
 from pdnet.errors import InputError
 
+# A backend becomes a default only once its tests have passed on a real GPU.
+TRITON_IS_DEFAULT = False
+
 _INSTALL = {
     'torch': 'pip install torch',
     'triton': 'it needs Triton 3.6 or later, which comes with torch 2.11 for CUDA on Linux',
@@ -21,7 +24,8 @@ _INSTALL = {
 def select_backend(name: str, device: torch.device | str) -> str:
     """Resolve 'auto' to the fastest backend for `device`, or check that a named one can run."""
     if name == 'auto':
-        return 'torch'
+        fast = TRITON_IS_DEFAULT and _has_tensor_cores(torch.device(device))
+        return 'triton' if fast and _installed('triton') else 'torch'
     if name not in _INSTALL:
         raise InputError(f'Unknown sparse backend {name!r}. Choose auto, {", ".join(_INSTALL)}.')
     if not _installed(name):

@@ -1,5 +1,8 @@
 """The 3x3x3 convolution as an implicit matrix product, and its weight gradient."""
 
+# Triton gives a kernel's annotations a meaning of its own.
+# mypy: allow-untyped-defs
+
 from dataclasses import dataclass
 from functools import cache
 from typing import Any

@@ -4,6 +4,9 @@ In training, each direction is three launches: partial sums, their total, and on
 applies it. That pass runs backwards through the rows, to start with those still in the cache.
 """
 
+# Triton gives a kernel's annotations a meaning of its own.
+# mypy: allow-untyped-defs
+
 from typing import Any
 
 import torch
@@ -82,8 +85,9 @@ class _BatchNormAct(torch.autograd.Function):
         grad_weight, grad_bias = sums.new_empty(width), sums.new_empty(width)
         shared = x, mean, var, weight, bias, count, rows, width, eps
 
+        half = block | dict(ROWS=block['ROWS'] // 2)  # few enough registers for all to run at once
         _sum_gradients[sum_grid](
-            grad, grad.stride(0), gate, gated, sums, *shared, int(relu), **block
+            grad, grad.stride(0), gate, gated, sums, *shared, int(relu), **half
         )
         _finish_gradients[(-(-width // 8),)](sums, grad_weight, grad_bias, width, len(sums))
         if gated is not None:
@@ -145,7 +149,7 @@ def _total_sums(sums, width, parts):
     return column, tl.sum(first, 0), tl.sum(second, 0)
 
 
-@triton.jit(do_not_specialize=['rows'])
+@triton.jit(do_not_specialize=['count', 'rows'])
 def _sum_moments(x, sums, count, rows, width, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
     """Moments about the first row, so that a large mean does not cancel the variance."""
     real = _real_rows(count, rows)
@@ -161,7 +165,7 @@ def _sum_moments(x, sums, count, rows, width, ROWS: tl.constexpr, COLUMNS: tl.co
     _store_sums(sums, first, second, column, width)
 
 
-@triton.jit(do_not_specialize=['rows', 'parts'])
+@triton.jit(do_not_specialize=['count', 'rows', 'parts'])
 def _finish_moments(
     x, sums, mean, var, running_mean, running_var, batches, count, rows, width, parts, momentum
 ):
@@ -182,7 +186,7 @@ def _finish_moments(
     tl.store(var + column, new_var, inside)
 
 
-@triton.jit(do_not_specialize=['rows', 'relu'])
+@triton.jit(do_not_specialize=['count', 'rows', 'relu'])
 def _normalise(
     x, residual, out, mean, var, weight, bias, count, rows, width, eps, relu,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr,
@@ -198,7 +202,7 @@ def _normalise(
     tl.store(out + at, tl.where(closed, 0.0, value), inside)
 
 
-@triton.jit(do_not_specialize=['rows', 'relu'])
+@triton.jit(do_not_specialize=['count', 'rows', 'relu'])
 def _sum_gradients(
     grad, grad_stride, gate, gated, sums, x, mean, var, weight, bias, count, rows, width, eps, relu,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr,
@@ -229,7 +233,7 @@ def _finish_gradients(sums, grad_weight, grad_bias, width, parts):
     tl.store(grad_weight + column, second, column < width)
 
 
-@triton.jit(do_not_specialize=['rows', 'relu', 'training'])
+@triton.jit(do_not_specialize=['count', 'rows', 'relu', 'training'])
 def _input_gradient(
     grad, grad_stride, grad_x, grad_weight, grad_bias,
     x, mean, var, weight, bias, count, rows, width, eps, relu, training,

@@ -1,5 +1,8 @@
 """Kernels that build a level's neighbour table and lay it out for the convolution kernels."""
 
+# Triton gives a kernel's annotations a meaning of its own.
+# mypy: allow-untyped-defs
+
 import itertools
 from functools import cache
 
