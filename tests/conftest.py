@@ -7,6 +7,10 @@ import torch
 import pdnet.compat  # noqa: F401
 from pdnet.sources.synthetic import write_rooms
 
+# Triton reads this as it is imported. With no GPU, its interpreter runs the kernels.
+if not torch.cuda.is_available():
+    os.environ['TRITON_INTERPRET'] = '1'
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker('gpu') and not torch.cuda.is_available():
@@ -40,4 +44,15 @@ def trained(rooms, tmp_path_factory):
     cfg = tiny_config(rooms, work_dir)
     cfg.dump(work_dir / 'tiny.py')
     build_runner(cfg).train()
+    return work_dir
+
+
+@pytest.fixture(scope='session')
+def demo(tmp_path_factory):
+    """The work dir of a shortened `pdnet demo`, whose `iter_48.pth` tells most classes apart."""
+    from pdnet.cli import main
+
+    work_dir = tmp_path_factory.mktemp('demo')
+    shorter = ['--cfg-options', 'train_cfg.max_iters=48', 'default_hooks.logger.interval=8']
+    assert main(['demo', '--work-dir', str(work_dir), *shorter]) == 0
     return work_dir

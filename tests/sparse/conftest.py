@@ -1,14 +1,8 @@
-import os
-
 import pytest
 import torch
 
 from pdnet.errors import InputError
 from pdnet.sparse import select_backend
-
-# Triton reads this as it is imported. With no GPU, its interpreter runs the kernels.
-if not torch.cuda.is_available():
-    os.environ['TRITON_INTERPRET'] = '1'
 
 
 def _target(backend, device):
