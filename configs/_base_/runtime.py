@@ -1,6 +1,6 @@
 custom_imports = dict(imports=['pdnet.plugin'])
 default_scope = 'mmdet3d'
-runner_type = 'PDNetRunner'
+runner_type = 'mmdet3d.PDNetRunner'  # upstream's tools look it up in mmengine's registry
 randomness = dict(seed=0)
 env_cfg = dict(cudnn_benchmark=True, dist_cfg=dict(backend='nccl'))
 
