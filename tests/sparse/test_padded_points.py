@@ -21,7 +21,7 @@ def test_padding_changes_no_step_of_prototransfer(triton_target, rooms):
     cfg.model.update(precision='float32', channels=8, unmatched_threshold=0)
     cfg.model.data_preprocessor.voxel_size = 0.8
     cfg.model.backbone_3d.strides = (1, 2)
-    batch = map_tensors(lambda x: x.to(device), load_batch(cfg, [0]))
+    batch = map_tensors(lambda x: x.to(device), load_batch(cfg, [0])['inputs'])
 
     def step(backend, staging):
         torch.manual_seed(0)

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         nargs='+',
         metavar='SCENE',
-        help="a scene's folder, a whole root, or a PLY, LAS or LAZ file; it is only read",
+        help="a scene's folder, a whole root, or a PLY, LAS, LAZ or .bin file; it is only read",
     )
     parser.add_argument('--out', type=Path, required=True, metavar='DIR', help='gets DIR/ID/')
     parser.add_argument('--device', help='such as cpu or cuda:1 (default: the GPU, if any)')

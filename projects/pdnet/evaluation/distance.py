@@ -36,7 +36,7 @@ class DistanceBands:
         return [*closed, f'{self.edges[-1]:g}+']
 
     def count_sample(self, sample: Mapping[str, Any], num_classes: int) -> dict[str, Tensor]:
-        """(bands, K, K) confusion matrices of a predicted data sample: '3d', and perhaps '3d_tta'."""
+        """(bands, K, K) confusion matrices of a predicted sample: '3d', and perhaps '3d_tta'."""
         cloud = sample['scene'].read_cloud(labels=False)
         distance = np.linalg.norm(cloud.xyz + cloud.origin, axis=1)
         band = torch.from_numpy(np.digitize(distance, self.edges))

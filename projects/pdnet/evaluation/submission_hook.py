@@ -30,7 +30,7 @@ class SubmissionHook(Hook):
                 for frame in submission_frames(sample.scene)
                 if frame.name in result.pred_frames
             }
-            write_submission(sample.scene, points, frames, _folder(runner))
+            write_submission(sample.scene, points, frames, _folder(runner), bool(sample.frames))
 
     def after_test_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
         if _submits(runner) and _folder(runner).is_dir():
