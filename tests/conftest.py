@@ -49,7 +49,7 @@ def trained(rooms, tmp_path_factory):
 
 @pytest.fixture(scope='session')
 def demo(tmp_path_factory):
-    """The work dir of a shortened `pdnet demo`, whose `iter_48.pth` tells most classes apart."""
+    """The work dir of a shortened `pdnet demo`, whose `iter_48.pth` knows the large classes."""
     from pdnet.cli import main
 
     work_dir = tmp_path_factory.mktemp('demo')

@@ -4,6 +4,7 @@ The test split of a benchmark also gives its submission files, in the work dir's
 """
 
 import argparse
+from pathlib import Path
 
 from pdnet.cli import experiment
 
@@ -36,4 +37,11 @@ def run(args: argparse.Namespace) -> None:
         hooks.append(dict(type='ShowHook', out_dir=args.show_dir))
     cfg.custom_hooks = [*cfg.get('custom_hooks', ()), *hooks]
     with experiment.running(cfg) as runner:
-        runner.test()
+        scores = runner.test()
+        if '2d/mIoU' in scores:
+            views = cfg.test_dataloader.dataset.pipeline[0].get('views')
+            among = 'every posed frame' if views is None else f'a fixed {views} frames a scene'
+            runner.logger.info(
+                f'The 2D scores cover {among}, less those without truth. The frames are listed in '
+                f'{Path(runner.work_dir, "metrics.json")}'
+            )

@@ -65,7 +65,7 @@ class Viewer:
         server.initial_camera.position = (radius, radius, 1.6 * radius)
 
         first = 'prediction' if labels is not None else 'input'
-        self.choice = server.gui.add_dropdown('Colour', list(self.layers), first)
+        self.choice = server.gui.add_dropdown('Colour', list(self.layers), initial_value=first)
         self.choice.on_update(lambda _: self.show(self.choice.value))
         size = server.gui.add_slider('Point size', 0.002, 0.2, 0.002, self.points.point_size)
         size.on_update(lambda _: setattr(self.points, 'point_size', size.value))

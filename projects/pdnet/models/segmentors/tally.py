@@ -80,11 +80,10 @@ class Tally:
         if not len(frames):
             return
         count, _, height, width = frames.shape
-        is_own = torch.zeros_like(tile.shown, dtype=torch.bool).index_fill_(0, tile.source, True)
-        own = is_own[links.point]
+        own = links.point < tile.inner
         row, column = links.row * height // links.shape[1], links.column * width // links.shape[2]
         cells = ((links.view * height + row) * width + column)[own]
-        point_labels = points.max(1).indices[links.point[own]]
+        point_labels = points[: tile.inner].max(1).indices[links.point[own]]
         self.links += len(cells)
         self.conflicts += int((frames.max(1).indices.flatten()[cells] != point_labels).sum())
 

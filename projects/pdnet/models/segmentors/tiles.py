@@ -30,6 +30,7 @@ class Tile:
 
     shown: Tensor  # the scene's points that the network sees: the tile's own, and a margin
     own: Tensor  # the scene's points that the tile labels
+    inner: int  # how many of `shown`, from the first, are among `own`
     source: Tensor  # for each of `own`, the place in `shown` of a point in its voxel
     groups: Sequence[Sequence[int]] = ()  # a group is empty if none of its views sees the tile
 
@@ -56,7 +57,7 @@ def plan_tiles(
     groups = group_views(len(scene.images), views)
     rows = torch.arange(len(scene.xyz), device=scene.xyz.device)
     if len(rows) <= points:
-        return scene, [Tile(rows, rows, rows, groups)]
+        return scene, [Tile(rows, rows, len(rows), rows, groups)]
     cuts = _cut(scene.xyz, rows, rows[:0], points, margin)
     tiles = [_thinned(scene.xyz, *cut, points, preprocessor.voxel_size) for cut in cuts]
     if (tolerance := preprocessor.depth_tolerance) is None:
@@ -69,7 +70,7 @@ def plan_tiles(
     taken = {view for tile in tiles for group in tile.groups for view in group}
     blind = [[view for view in group if view not in taken] for group in groups]
     # Views that see no point need a pass too, and any one point will do for it.
-    return scene, [*tiles, Tile(rows[:1], rows[:0], rows[:0], list(filter(None, blind)))]
+    return scene, [*tiles, Tile(rows[:1], rows[:0], 0, rows[:0], list(filter(None, blind)))]
 
 
 def _cut(
@@ -95,14 +96,14 @@ def _thinned(xyz: Tensor, own: Tensor, around: Tensor, most: int, voxel_size: fl
     rows = torch.cat([own, around])
     places = torch.arange(len(rows), device=rows.device)
     if len(rows) <= most:
-        return Tile(rows, rows[: len(own)], places[: len(own)].clone())
+        return Tile(rows, rows[: len(own)], len(own), places[: len(own)].clone())
     voxels = voxelize(xyz[rows], torch.zeros_like(rows), voxel_size)
     first = places.new_zeros(len(voxels.coords))
     first.scatter_reduce_(0, voxels.index, places, 'amin', include_self=False)
     draws = torch.rand(len(rows), generator=torch.Generator().manual_seed(0))
-    extra = (draws < (most - len(first)) / len(rows)).to(rows.device)
-    extra[first] = False
-    return Tile(torch.cat([rows[first], rows[extra]]), own, voxels.index[: len(own)].clone())
+    kept = (draws < (most - len(first)) / len(rows)).to(rows.device).index_fill_(0, first, True)
+    source = (kept.cumsum(0) - 1)[first][voxels.index[: len(own)]]
+    return Tile(rows[kept], own, int(kept[: len(own)].sum()), source)
 
 
 def _in_view(xyz: Tensor, scene: SceneBatch, reach: Tensor | float) -> list[int]:
@@ -120,7 +121,7 @@ def _with_depth(scene: SceneBatch, tiles: Sequence[Tile], tolerance: float) -> S
         return scene
     nearest = scene.xyz.new_full(scene.depth.shape, torch.inf)
     for tile in tiles:
-        xyz = scene.xyz[tile.shown[tile.source.unique()]]
+        xyz = scene.xyz[tile.shown[: tile.inner]]
         for view in _in_view(xyz, scene, MAX_DEPTH):
             if not scene.has_depth[view]:
                 camera = Views(scene.projections[view, None], nearest[view, None], (False,))
@@ -140,17 +141,12 @@ def _with_views(
     reach: Tensor,
     preprocessor: ScenePreprocessor,
 ) -> Tile:
-    """Keep of each group the views that see the tile, if one of them sees more than its margin."""
-    part = scene.points(tile.shown)
-    near = set(_in_view(part.xyz, scene, reach))
-    is_own = torch.zeros_like(tile.shown, dtype=torch.bool).index_fill_(0, tile.source, True)
-    kept = []
-    for group in groups:
-        seen = {
-            view: preprocessor.link(part.views(view, view + 1)).point
-            for view in group
-            if view in near
-        }
-        useful = any(is_own[points].any() for points in seen.values())
-        kept.append([view for view, points in seen.items() if useful and len(points)])
+    """Keep of each group the views that face the tile, if one of them sees its own points."""
+    own = scene.points(tile.shown[: tile.inner])
+    near, facing = (set(_in_view(xyz, scene, reach)) for xyz in (own.xyz, scene.xyz[tile.shown]))
+
+    def sees(view: int) -> bool:
+        return view in near and len(preprocessor.link(own.views(view, view + 1)).point) > 0
+
+    kept = [sorted(facing.intersection(group)) if any(map(sees, group)) else [] for group in groups]
     return replace(tile, groups=kept)

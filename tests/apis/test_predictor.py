@@ -1,0 +1,162 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from pdnet.apis import Predictor
+from pdnet.apis.stored_config import fit_to_device, vetted
+from pdnet.engine.checkpoint import read_checkpoint, write_checkpoint
+from pdnet.errors import InputError
+from pdnet.scenes import FrameData, Scene
+from pdnet.scenes.images import read_colour
+from tests.shrink import small_config
+from tests.support import build_runner
+
+
+def edited(checkpoint, folder, options):
+    """A copy of a checkpoint whose stored config has these dotted keys set."""
+    stored = read_checkpoint(checkpoint)
+    for dotted, value in options.items():
+        *parents, last = dotted.split('.')
+        node = stored['meta']['config']
+        for key in parents:
+            node = node[int(key) if key.isdecimal() else key]
+        node[last] = value
+    write_checkpoint(stored, folder / 'edited.pth')
+    return folder / 'edited.pth'
+
+
+def assert_same(first, second):
+    assert (first.labels == second.labels).all()
+    assert list(first.frames) == list(second.frames)
+    assert all((first.frames[name] == second.frames[name]).all() for name in first.frames)
+
+
+def test_arrays_give_what_files_give(predictor, room):
+    scene = Scene(room)
+    cloud = scene.read_cloud()
+    frames = [
+        FrameData(f.name, read_colour(f.colour_path, f.size), f.pose, f.read_depth())
+        for f in scene.frames
+    ]
+    xyz, colour = (cloud.xyz + cloud.origin).tolist(), cloud.colour.astype(np.int64)
+    result = predictor(xyz, colour, frames=frames, intrinsics=scene.frames[0].intrinsics)
+    assert_same(result, predictor(room))
+    assert (result.labels == cloud.labels).mean() > 0.75
+    assert result.frames['0'].shape == (48, 64)
+
+
+def test_unusable_points_keep_their_place(predictor, room):
+    cloud = Scene(room).read_cloud()
+    xyz = cloud.xyz.copy()
+    xyz[3], xyz[7] = np.nan, 1e9
+    result = predictor(xyz, cloud.colour)
+    assert np.flatnonzero(result.confidence == 0).tolist() == [3, 7]
+    assert (result.labels == cloud.labels).mean() > 0.7
+    assert (len(result.frames), result.disagreement) == (0, None)
+
+
+@pytest.mark.parametrize(
+    ('arguments', 'message'),
+    [
+        ((np.zeros((5, 6)),), r'coordinates must have the shape \(N, 3\), not \(5, 6\)'),
+        ((np.zeros((5, 3)), np.zeros((4, 3))), r'colour must have the shape \(5, 3\)'),
+        ((np.zeros((0, 3)),), 'no points'),
+        (('a/path', np.zeros((4, 3))), 'not a path'),
+    ],
+)
+def test_bad_arrays_are_named(predictor, arguments, message):
+    with pytest.raises(InputError, match=message):
+        predictor(*arguments)
+
+
+def test_truth_in_a_scene_is_not_read(predictor, room, tmp_path):
+    copy = shutil.copytree(room, tmp_path / 'room')
+    (copy / 'label/0.png').write_bytes(b'damaged')
+    assert_same(predictor(copy), predictor(room))
+
+
+def test_frames_that_the_config_does_not_score_are_labelled_too(checkpoint, room, tmp_path):
+    one = Predictor(edited(checkpoint, tmp_path, {'test_dataloader.dataset.pipeline.0.views': 1}))
+    alone = shutil.copytree(room, tmp_path / 'room', ignore=shutil.ignore_patterns('[02].*'))
+    result, scored = one(room), one(alone)
+    assert list(result.frames) == ['0', '1', '2']
+    assert (result.labels == scored.labels).all()
+    assert (result.frames['1'] == scored.frames['1']).all()
+
+
+@pytest.mark.parametrize(
+    'key', ['model.head_3d', 'model.backbone_2d.encoder', 'test_dataloader.dataset.pipeline.0']
+)
+def test_a_stored_config_calls_no_function(checkpoint, tmp_path, key):
+    trace = tmp_path / 'trace'
+    options = {f'{key}.type': 'os.makedirs', f'{key}.name': str(trace)}
+    with pytest.raises(InputError, match=r"edited\.pth: .*'os\.makedirs'.* not a registered"):
+        Predictor(edited(checkpoint, tmp_path, options))
+    assert not trace.exists()
+
+
+@pytest.mark.parametrize(
+    'config',
+    [
+        dict(type='this'),
+        dict(type='mmseg.digit_version'),
+        dict(type='mmseg.models.ResNet'),
+        dict(type=['PDNet']),
+        dict(type='PDNet', _scope_='this'),
+        dict(parts=[[dict(type='builtins.print')]]),
+    ],
+)
+def test_only_registered_names_pass(config):
+    with pytest.raises(InputError, match='its config names'):
+        vetted(config, 'MODELS')
+
+
+def test_no_weights_are_fetched():
+    stored = dict(type='mmseg.TIMMBackbone', init_cfg=dict(type='Pretrained', checkpoint='x.pth'))
+    assert vetted(stored, 'MODELS') == dict(stored, init_cfg=None, pretrained=None)
+
+
+def test_a_gpu_checkpoint_runs_on_a_cpu(checkpoint, predictor, room, tmp_path, monkeypatch):
+    monkeypatch.delenv('TRITON_INTERPRET', raising=False)
+    options = {
+        'model.backbone_3d.backend': 'triton',
+        'model.precision': 'float16',
+        'model.backbone_2d.pretrained': 'absent.pth',
+        'custom_imports.imports': ['absent_module'],
+    }
+    moved = Predictor(edited(checkpoint, tmp_path, options), 'cpu')
+    assert (moved.model.precision, moved.model.backbone_3d.backend) == ('auto', 'auto')
+    assert (moved(room).labels == predictor(room).labels).mean() > 0.98
+
+    portable = dict(precision='float32', backbone_3d=dict(backend='torch'))
+    fit_to_device(portable, torch.device('cpu'))
+    assert portable == dict(precision='float32', backbone_3d=dict(backend='torch'))
+
+
+def test_an_unusable_config_or_device_is_one_message(checkpoint, tmp_path):
+    with pytest.raises(InputError, match=r'edited\.pth: its model cannot be built.*wings'):
+        Predictor(edited(checkpoint, tmp_path, {'model.wings': 2}))
+    with pytest.raises(InputError, match="no device 'cuda:99'"):
+        Predictor(checkpoint, 'cuda:99')
+
+
+@pytest.mark.parametrize(
+    ('name', 'frames'),
+    [('prototransfer_nyuv2', 0), ('stock_minkunet_our_backbone', 0), ('pdnet_plus_nyuv2_20p', 3)],
+)
+def test_other_segmentors_predict_what_they_test(name, frames, rooms, tmp_path):
+    cfg = small_config(name, rooms, tmp_path)
+    runner = build_runner(cfg)
+    runner.train()
+    cfg.load_from = str(tmp_path / f'iter_{runner.max_iters}.pth')
+    tester = build_runner(cfg)
+    tester.load_or_resume()
+    with torch.no_grad():
+        tested = tester.model.eval().test_step(next(iter(tester.test_dataloader)))[0]
+    result = Predictor(cfg.load_from)(tested.scene)
+    assert (result.labels == tested.pred_pts_seg.pts_semantic_mask.cpu().numpy()).all()
+    expected = tested.pts_seg_logits.pts_seg_logits.softmax(0).amax(0).cpu()
+    np.testing.assert_allclose(result.confidence, expected, rtol=1e-4)
+    assert len(result.frames) == frames
