@@ -3,6 +3,7 @@
 import ctypes
 import importlib.machinery
 import importlib.util
+import multiprocessing
 import platform
 import sys
 import types
@@ -14,7 +15,7 @@ from typing import Any, NoReturn
 import torch
 
 
-class _MissingOps(types.ModuleType):
+class MissingOps(types.ModuleType):
     """Stands in for `mmcv._ext`: any op can be looked up, and none can be called."""
 
     def __getattr__(self, name: str) -> Callable[..., NoReturn]:
@@ -31,7 +32,7 @@ def _stand_in_for_mmcv_ops() -> None:
     """mmdet3d looks up mmcv's compiled ops on import, even for models that call none."""
     name = 'mmcv._ext'
     if name not in sys.modules and importlib.util.find_spec(name) is None:
-        sys.modules[name] = module = _MissingOps(name)
+        sys.modules[name] = module = MissingOps(name)
         module.__spec__ = importlib.machinery.ModuleSpec(name, loader=None)
 
 
@@ -47,6 +48,17 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(trim_threshold, 2 * gigabyte - 1)
         libc.mallopt(mmap_threshold, gigabyte // 4)
+
+
+def start_without_gpu(launcher: str, **settings: Any) -> None:
+    """mmengine's `init_dist` for CPUs. It binds each process to a GPU, whatever the backend."""
+    from unittest import mock
+
+    from mmengine.dist import init_dist
+
+    multiprocessing.get_start_method()  # settles it; else init_dist would, and warn about it later
+    with mock.patch('torch.cuda.set_device'):
+        init_dist(launcher, **settings | dict(backend='gloo'))
 
 
 def without_yapf(cfg: Any) -> Any:
@@ -65,12 +77,14 @@ def without_init_report(model: Any) -> Iterator[None]:
         del model._dump_init_info
 
 
-# OpenMMLab's last releases predate these deprecations, and users can do nothing about them.
+# OpenMMLab's last releases cause these warnings, and users can do nothing about them.
 for _message in (
     'pkg_resources is deprecated',
     '.*torch.jit.',
     '.*TorchScript',
     '.*torch.cuda.amp',
+    '`broadcast_buffers` is deprecated',
+    'Setting MKL_NUM_THREADS',
 ):
     warnings.filterwarnings('ignore', message=_message)
 _stand_in_for_mmcv_ops()

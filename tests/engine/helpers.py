@@ -17,6 +17,7 @@ from pdnet.cli import experiment, main
 from pdnet.engine.checkpoint import read_checkpoint
 from pdnet.engine.teacher import student_of
 from pdnet.errors import InputError
+from tests.shrink import small_config
 from tests.support import TINY, tiny_config
 
 on_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason='only a CPU repeats itself exactly')
@@ -145,9 +146,26 @@ def _child(folder, rank, ranks, function, arguments):
     torch.save(result, folder / f'{rank}.pt')
 
 
-def report(root, work_dir, options, stage='train'):
+def under_slurm(port, *words):
+    """For `in_processes`: a command that has to find the other rank as a Slurm task does."""
+    rank = str(torch.distributed.get_rank())
+    torch.distributed.barrier()
+    torch.distributed.destroy_process_group()
+    os.environ.update(SLURM_PROCID=rank, SLURM_LOCALID=rank, SLURM_NTASKS='2', SLURM_NODELIST='a')
+    os.environ.update(MASTER_ADDR='127.0.0.1', MASTER_PORT=str(port))
+    return command(*words, '--launcher', 'slurm')
+
+
+def train_shipped(name, root, work_dir, options):
+    """For `in_processes`: a step in each phase of a shipped config, made small."""
+    with experiment.running(small_config(name, root, work_dir, options)) as runner:
+        runner.train()
+    return dict(student_of(runner).state_dict())
+
+
+def report(root, work_dir, options):
     """For `in_processes`: run, and return what a test may want to see."""
-    runner = run(root, work_dir, fault() | options, stage)
+    runner = run(root, work_dir, fault() | options)
     teachers = [hook.teacher for hook in runner.hooks if getattr(hook, 'teacher', None)]
     return dict(
         seen=recorder(runner).seen,

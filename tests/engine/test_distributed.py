@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 
 import pytest
 import torch
@@ -11,20 +12,23 @@ from tests.engine.helpers import (
     NO_VAL,
     assert_same_state,
     checkpoints,
+    command,
     fault,
     in_processes,
     on_cpu,
     report,
+    train_shipped,
+    under_slurm,
 )
 
 pytestmark = on_cpu
 TEACHER = {'default_hooks.teacher.tested': 'teacher'}
 
 
-def on_two(root, work_dir, options, stage='train'):
+def on_two(root, work_dir, options):
     work_dir.mkdir(exist_ok=True)
     options = options | dict(launcher='pytorch')
-    return in_processes(work_dir, report, root, work_dir, options, stage, ranks=2)
+    return in_processes(work_dir, report, root, work_dir, options, ranks=2)
 
 
 def scores(work_dir):
@@ -57,9 +61,12 @@ def test_the_log_covers_all_ranks(pair):
 
 
 def test_three_scenes_score_the_same_on_one_process_and_on_two(pair, rooms, tmp_path):
-    options = TEACHER | dict(load_from=pair[0] / 'iter_6.pth')
-    report(rooms, tmp_path / 'one', options, 'test')
-    on_two(rooms, tmp_path / 'two', options, 'test')
+    with socket.create_server(('127.0.0.1', 0)) as free:
+        port = free.getsockname()[1]
+    words = pair[0] / 'iter_6.pth', '--cfg-options', 'default_hooks.teacher.tested=teacher'
+    assert command('test', rooms, tmp_path / 'one', *words) == 0
+    arguments = port, 'test', rooms, tmp_path / 'two', *words
+    assert in_processes(tmp_path, under_slurm, *arguments, ranks=2) == [0, 0]
     assert scores(tmp_path / 'one')['scenes'] == 3
     assert scores(tmp_path / 'one') == scores(tmp_path / 'two') == scores(pair[0])
 
@@ -100,6 +107,16 @@ def test_a_rank_without_views_pairs_or_kept_labels_does_not_hang(own_rooms, tmp_
     first, second = on_two(own_rooms, tmp_path / 'run', options)
     assert sorted(scene for [scene] in second['seen']) == split['unlabelled']
     torch.testing.assert_close(first['teacher'], second['teacher'], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    'name', ['pdnet_plus_nyuv2_20p', 'prototransfer_nyuv2', 'stock_minkunet_our_backbone']
+)
+def test_the_other_models_stay_equal_too(rooms, tmp_path, name):
+    options = NO_VAL | dict(launcher='pytorch', sync_bn='torch')
+    first, second = in_processes(tmp_path, train_shipped, name, rooms, tmp_path, options, ranks=2)
+    assert isinstance(first, dict)
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
 
 
 def test_with_sync_bn_a_step_on_two_ranks_is_that_of_one(rooms, tmp_path):

@@ -20,7 +20,7 @@ def labelling(rng, shape):
 
 def sample(name, points, frames=()):
     return dict(
-        scene=SimpleNamespace(id=name),
+        scene=SimpleNamespace(id=name, meta={}),
         gt_pts_seg=dict(pts_semantic_mask=torch.tensor(points[0])),
         pred_pts_seg=dict(pts_semantic_mask=torch.tensor(points[1])),
         gt_frames={str(i): torch.tensor(truth) for i, (truth, _) in enumerate(frames)},

@@ -76,7 +76,7 @@ def test_mirrored_views_have_mirrored_links(seed, has_depth):
     assert mirrored == [(*rest, WIDTH - 1 - column) for *rest, column in plain]
 
 
-def test_non_finite_points_link_to_nothing_and_hide_nothing(seed):
+def test_non_finite_points_link_to_nothing_and_change_no_other_link(seed):
     xyz, views, *counts = random_batch(seed)
     before = entries(link_points(xyz, views, *counts, TOLERANCE))
     xyz[::3, seed % 3] = [torch.nan, torch.inf, -torch.inf, 3e38][seed % 4]
@@ -97,5 +97,6 @@ def test_cells_take_the_nearest_label_and_each_pair_once(seed, stride):
         expected[cell] = point % 200
         pairs.add((point // 50, np.ravel_multi_index(cell, expected.shape)))
     assert project_labels(labels, links, stride, 255).tolist() == expected.tolist()
-    found = pair_up(links, links.point // 50, 10, stride)
+    levels = [(100, torch.arange(100) // 10), (10, None)]  # 5 points a voxel, and 50 a parent
+    found = pair_up(links, torch.arange(len(xyz)) // 5, levels, [(0, 1), (1, stride)])[1, stride]
     assert sorted(zip(found.voxel.tolist(), found.pixel.tolist(), strict=True)) == sorted(pairs)

@@ -11,6 +11,7 @@ from mmengine.optim import OptimWrapper
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from pdnet.datasets.batch import SceneBatch
 from pdnet.errors import InputError
 
 
@@ -48,6 +49,9 @@ class SceneDataParallel(MMDistributedDataParallel):
 
     def _run_forward(self, data: dict[str, Any], mode: str) -> dict[str, Tensor]:
         """Gradients are averaged over ranks, which may hold unequal shares of a mixed batch."""
+        losses = super()._run_forward(data, mode)
+        if not isinstance(data['inputs'], SceneBatch):  # a stock segmentor has one loss for both
+            return losses
         labelled = data['inputs'].labelled
         own = torch.tensor([sum(labelled), len(labelled) - sum(labelled)], dtype=torch.float32)
         own = own.to(self.device, non_blocking=True)
@@ -56,7 +60,7 @@ class SceneDataParallel(MMDistributedDataParallel):
         weight = (own / mean).nan_to_num()
         return {
             name: loss if 'consistency' in name else loss * weight[int('pseudo' in name)]
-            for name, loss in super()._run_forward(data, mode).items()
+            for name, loss in losses.items()
         }
 
 
@@ -75,9 +79,9 @@ def share_batch_norm(model: nn.Module) -> nn.Module:
 class _SyncBatchNorm(nn.SyncBatchNorm):
     """torch's, which needs a GPU, and its formula for a CPU."""
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self: Any, x: Tensor) -> Tensor:
         if x.is_cuda or not self.training:
-            return super().forward(x)
+            return nn.SyncBatchNorm.forward(self, x)
         values = x.movedim(1, -1)
         rows = values.flatten(0, -2).double()
         moments = torch.stack([torch.ones_like(rows), rows, rows.square()]).sum(1)

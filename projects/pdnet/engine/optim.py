@@ -22,6 +22,8 @@ class GroupedOptimWrapperConstructor(DefaultOptimWrapperConstructor):
     one, and the optimiser is fused where torch can do that.
     """
 
+    optimizer_cfg: dict[str, Any]
+
     def __call__(self, model: nn.Module) -> OptimWrapper:
         optimizer = getattr(torch.optim, str(self.optimizer_cfg['type']), None)
         fusable = optimizer is not None and 'fused' in inspect.signature(optimizer).parameters

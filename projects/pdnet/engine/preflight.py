@@ -78,8 +78,7 @@ class LinkCheckHook(Hook):
     """Refuses to train when the views see none of the points, as happens with wrong poses.
 
     Args:
-        scenes: How many training scenes with frames to try. 0 suits a model that trains
-            without images.
+        scenes: How many training scenes with frames to try.
     """
 
     def __init__(self, scenes: int = 8) -> None:
@@ -87,10 +86,8 @@ class LinkCheckHook(Hook):
 
     @torch.no_grad()
     def before_train(self, runner: Runner) -> None:
-        if not self.scenes:
-            return
         dataset = runner.train_dataloader.dataset
-        preprocessor = student_of(runner).data_preprocessor
+        preprocessor: Any = student_of(runner).data_preprocessor
         order = np.random.default_rng(0).permutation(len(dataset)).tolist()
         tried = []
         for place in (place for place in order if dataset.scenes[place].frames):

@@ -20,7 +20,7 @@ from mmengine.runner import Runner
 from torch import nn
 from torch.utils.data import DataLoader
 
-from pdnet.compat import keep_freed_memory, without_init_report, without_yapf
+from pdnet.compat import keep_freed_memory, start_without_gpu, without_init_report, without_yapf
 from pdnet.datasets.splits import split_ids
 from pdnet.engine.checkpoint import load_state, plain, read_checkpoint, write_checkpoint
 from pdnet.engine.distributed import SceneDataParallel, share_batch_norm, together
@@ -61,11 +61,11 @@ class PDNetRunner(Runner):
         return runner
 
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
-        if self.launcher == 'pytorch' and not is_distributed():
-            if 'RANK' not in os.environ:
+        if self.distributed and not is_distributed():
+            if self.launcher == 'pytorch' and 'RANK' not in os.environ:
                 raise InputError('--launcher pytorch needs torchrun; use tools/dist_train.sh')
-            if not torch.cuda.is_available():  # mmengine would ask for a GPU
-                torch.distributed.init_process_group('gloo')
+            if not torch.cuda.is_available():
+                start_without_gpu(self.launcher, **env_cfg.get('dist_cfg', {}))
         super().setup_env(env_cfg)
         # Runners that start within a second would share their logger, message hub and log folder.
         _STARTED[self.timestamp] += 1

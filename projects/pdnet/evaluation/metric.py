@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +69,7 @@ class DualModalMetric(BaseMetric):
     def compute_metrics(self, results: list[dict[str, Any]]) -> dict[str, float]:
         pooled: dict[str, Tensor] = {}
         for name in results[0]['counts']:
-            confusion = sum(result['counts'][name] for result in results)
+            confusion = _total(result['counts'][name] for result in results)
             if confusion.any():
                 pooled[name] = confusion
             else:
@@ -107,7 +108,7 @@ class DualModalMetric(BaseMetric):
         if self.bands is None:
             return {}
         curves = {
-            name: self.bands.summarise(sum(result['bands'][name] for result in results))
+            name: self.bands.summarise(_total(result['bands'][name] for result in results))
             for name in results[0]['bands']
         }
         print_log(f'By distance from the sensor:\n{distance_table(curves)}', 'current')
@@ -128,3 +129,7 @@ class DualModalMetric(BaseMetric):
                 name, ['-' if math.isnan(x) else f'{x:.2f}' for x in values], align='r'
             )
         return table
+
+
+def _total(counts: Iterable[Tensor]) -> Tensor:
+    return reduce(Tensor.add, counts)
