@@ -93,9 +93,9 @@ class Sweep:
         classes = np.full(1 << 16, IGNORE, np.uint8)
         for label, ids in enumerate(self.raw_ids):
             classes[list(ids)] = label
-        ids = np.fromfile(self.labels, self._label_type)['id']
+        raw = np.fromfile(self.labels, self._label_type)['id']
         xyz = np.stack([table['x'], table['y'], table['z']]).T
-        return point_table(xyz, labels=classes[ids], intensity=table['intensity'])
+        return point_table(xyz, labels=classes[raw], intensity=table['intensity'])
 
     def frames(self, num_classes: int | None) -> list[Frame]:
         """The cameras that have a finite pose."""

@@ -7,6 +7,7 @@ so the point branch runs once a voxel, and its means weigh a voxel by its number
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -68,7 +69,7 @@ class PointBranch(nn.Module):
         half = channels // 2
         self.own = nn.Linear(channels, channels)
         self.hidden = nn.ModuleList([nn.Linear(channels, half), nn.Linear(half, half)])
-        self.norms = nn.ModuleList(nn.BatchNorm1d(half) for _ in self.hidden)
+        self.norms: Any = nn.ModuleList(nn.BatchNorm1d(half) for _ in self.hidden)
         self.widen = nn.Linear(half, channels)
         self.merge = _mlp(2 * channels, channels)
 
