@@ -15,7 +15,7 @@ SMALLER = {
     'StockVoxelBranch': lambda part: dict(out_channels=8),
     'SPVCNNEncoder': lambda part: dict(channels=8),
     'FusedResNet': lambda part: dict(depth=18, stem_channels=4, base_channels=4),
-    'mmseg.ResNeXt': lambda part: dict(stem_channels=4, base_channels=4, groups=2, base_width=2),
+    'mmseg.ResNet': lambda part: dict(stem_channels=4, base_channels=4),
     'ImageUNet': lambda part: dict(_encoder_widths(part), channels=(8,) * 3, blocks=(1,) * 3),
     'ImageFCN': lambda part: dict(_encoder_widths(part), channels=8),
     'TimmEncoder': lambda part: dict(name='test_vit', size=(64, 48), layers=(0, 1)),

@@ -1,17 +1,21 @@
 """Our parts in mmdetection3d's models, and its parts in ours."""
 
 import json
+import runpy
+import sys
+from importlib.resources import files
 
 import pytest
 import torch
 from mmdet3d.models import MinkUNet, MinkUNetBackbone, MinkUNetHead
-from mmseg.models import MixVisionTransformer, ResNeXt
+from mmseg.models import MixVisionTransformer, ResNet
 
+from pdnet.apis import Predictor
 from pdnet.engine.teacher import teacher_of
 from pdnet.models.backbones.minkunet import MinkUNet as OurBackbone
 from pdnet.scenes import IGNORE
 from tests.shrink import Steps, small_config
-from tests.support import build_runner
+from tests.support import TINY, build_runner
 
 
 def train_and_test(cfg, work_dir):
@@ -37,6 +41,10 @@ def test_our_backbone_learns_inside_the_stock_segmentor(rooms, tmp_path):
     assert steps.logs[14]['loss'] < 0.7 * steps.logs[0]['loss']
     assert scores['3d/OA'] > 60
     assert '2d/OA' not in scores
+
+    scene = runner.val_dataloader.dataset.scenes[0]
+    labels = Predictor(tmp_path / 'iter_30.pth')(scene).labels
+    assert (labels == scene.read_cloud(labels=True).labels).mean() > 0.5
 
 
 def test_a_stock_segmentor_trains_on_its_teachers_labels(rooms, tmp_path):
@@ -74,9 +82,9 @@ def test_the_stock_backbone_as_the_3d_branch(rooms, tmp_path):
     assert {'3d/mIoU', '2d/mIoU'} < set(scores)
 
 
-@pytest.mark.parametrize('kind', [ResNeXt, MixVisionTransformer])
+@pytest.mark.parametrize('kind', [ResNet, MixVisionTransformer])
 def test_another_mmseg_encoder(kind, rooms, tmp_path):
-    cfg = small_config('pdnet_resnext50', rooms, tmp_path)
+    cfg = small_config('pdnet_resnet50', rooms, tmp_path)
     if kind is MixVisionTransformer:
         encoder = dict(type='mmseg.MixVisionTransformer', embed_dims=4, num_layers=[1] * 4)
         cfg.model.backbone_2d.update(encoder_channels=(4, 8, 16, 32))
@@ -85,3 +93,13 @@ def test_another_mmseg_encoder(kind, rooms, tmp_path):
     assert type(runner.model.backbone_2d.encoder) is kind
     assert len(runner.model.neck) == 4
     assert {'3d/mIoU', '2d/mIoU'} < set(scores)
+
+
+def test_upstreams_own_training_script(rooms, tmp_path, monkeypatch):
+    script = files('mmdet3d') / '.mim/tools/train.py'
+    options = ['--cfg-options', f'data_root={rooms}', 'train_cfg.max_iters=3']
+    monkeypatch.setattr(sys, 'argv', ['train.py', str(TINY), '--work-dir', str(tmp_path), *options])
+    monkeypatch.setenv('LOCAL_RANK', '0')
+    runpy.run_path(str(script), run_name='__main__')
+    assert json.loads((tmp_path / 'metrics.json').read_text())['scenes'] == 3
+    assert (tmp_path / 'iter_3.pth').is_file()

@@ -3,8 +3,8 @@ _base_ = '../_base_/pdnet.py'
 
 model = dict(
     backbone_2d=dict(
-        encoder=dict(_delete_=True, type='mmseg.ResNeXt', depth=50, groups=32, base_width=4),
-        pretrained='timm/resnext50_32x4d.tv_in1k',
+        encoder=dict(_delete_=True, type='mmseg.ResNet', depth=50),
+        pretrained='timm/resnet50.a1_in1k',
         encoder_channels=(256, 512, 1024, 2048),
     )
 )
