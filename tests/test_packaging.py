@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader
-from importlib.util import module_from_spec, spec_from_file_location
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 
@@ -56,5 +56,6 @@ def test_the_ops_of_a_hidden_mmcv_are_found(tmp_path, monkeypatch):
 def test_without_compiled_ops_only_calling_one_fails(monkeypatch):
     monkeypatch.setattr(sys, 'path', [])
     nms = import_overlay(monkeypatch).nms
+    assert find_spec('mmcv._ext') is not None  # mmengine asks whenever it builds a runner
     with pytest.raises(RuntimeError, match='nms needs compiled mmcv'):
         nms()

@@ -29,7 +29,9 @@ def _ops() -> ModuleType:
             return module
     from pdnet.compat import MissingOps
 
-    return MissingOps(__name__)
+    stand_in = MissingOps(__name__)
+    stand_in.__spec__ = __spec__
+    return stand_in
 
 
 sys.modules[__name__] = _ops()
