@@ -6,6 +6,7 @@ import torch
 
 from pdnet.apis import Predictor
 from pdnet.apis.stored_config import fit_to_device, vetted
+from pdnet.config import load_config, shipped_configs
 from pdnet.engine.checkpoint import read_checkpoint, write_checkpoint
 from pdnet.errors import InputError
 from pdnet.scenes import FrameData, Scene
@@ -113,7 +114,26 @@ def test_only_registered_names_pass(config):
         vetted(config, 'MODELS')
 
 
+@pytest.mark.parametrize(
+    ('name', 'registry'),
+    [('LoadAnnotations3D', 'TRANSFORMS'), ('mmseg.VPD', 'MODELS'), ('mmdet.LAD', 'MODELS')],
+)
+def test_registered_parts_that_run_their_settings_are_refused(name, registry):
+    with pytest.raises(InputError, match='may not use'):
+        vetted(dict(type=name), registry)
+
+
+@pytest.mark.parametrize('name', shipped_configs())
+def test_every_shipped_config_passes(name):
+    cfg = load_config(name)
+    assert vetted(cfg.model, 'MODELS').type == cfg.model.type
+    pipeline = cfg.test_dataloader.dataset.pipeline
+    assert len(vetted(pipeline, 'TRANSFORMS')) == len(pipeline)
+
+
 def test_no_weights_are_fetched():
+    loss = dict(type='mmseg.CrossEntropyLoss', class_weight='weights.pkl')
+    assert vetted(loss, 'MODELS').class_weight is None
     stored = dict(type='mmseg.TIMMBackbone', init_cfg=dict(type='Pretrained', checkpoint='x.pth'))
     assert vetted(stored, 'MODELS') == dict(stored, init_cfg=None, pretrained=None)
 

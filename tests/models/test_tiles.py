@@ -39,6 +39,16 @@ def test_tiles_agree_with_the_whole_scene(demo, building):
     assert tiled.disagreement == pytest.approx(whole.disagreement, abs=0.005)
 
 
+def test_voting_mirrors_each_copy_back(demo, rooms):
+    scene = rooms / 'scenes/synthetic_000'
+    plain = Predictor(demo / 'iter_48.pth')(scene)
+    voted = Predictor(demo / 'iter_48.pth', tta=1)(scene)  # the one copy is mirrored
+    assert 0.9 < (plain.labels == voted.labels).mean() < 1
+    for name, labels in plain.frames.items():
+        unmirrored = (voted.frames[name] == labels).mean()
+        assert unmirrored > max(0.9, (voted.frames[name] == labels[:, ::-1]).mean())
+
+
 def test_tiles_hold_each_point_once_and_the_links_of_the_whole(model, building):
     whole, preprocessor = load(building)['inputs'], model.data_preprocessor
     scene, tiles = plan_tiles(whole, preprocessor, views=4, points=25_000, margin=0.5)

@@ -1,6 +1,7 @@
 """The config inside a checkpoint, which is data: it may name registered parts and nothing else."""
 
 import inspect
+import re
 from importlib import import_module
 from typing import Any
 
@@ -16,6 +17,12 @@ SCOPES = ('mmdet3d', 'mmengine', 'mmseg', 'mmdet')
 # Some constructors load files through these.
 _FETCHING = ('pretrained', 'checkpoint_path', 'init_cfg')
 
+# OpenMMLab's other parts are refused: some of them evaluate a setting, or unpickle a file it names.
+_PLAIN_PARTS = re.compile(
+    r'mmcv\.cnn\.bricks|mmdet\.models\.losses|mmseg\.models\.(backbones(?!\.vpd)|necks|losses)'
+    r'|mmdet3d\.models\.(backbones|data_preprocessors|decode_heads|layers|losses|segmentors)'
+)
+
 
 def vetted(node: Any, registry: str) -> Any:
     """A copy of a stored config that is safe to build from the registries of this name.
@@ -30,10 +37,15 @@ def vetted(node: Any, registry: str) -> Any:
     config = ConfigDict(
         {key: None if key in _FETCHING else vetted(value, registry) for key, value in node.items()}
     )
+    if isinstance(config.get('class_weight'), str):  # a file, which mmseg's losses would unpickle
+        config['class_weight'] = None
     if config.get('_scope_') not in (None, *SCOPES):
         raise InputError(f'its config names the unknown scope {config["_scope_"]!r}')
     if 'type' in config:
         part = _registered(config['type'], registry)
+        upstream = part.__module__.partition('.')[0] in (*SCOPES, 'mmcv')
+        if upstream and not _PLAIN_PARTS.match(part.__module__):
+            raise InputError(f'its config names {config["type"]!r}, which a checkpoint may not use')
         if 'pretrained' in inspect.signature(part).parameters:  # it may default to a download
             config['pretrained'] = None
     return config
