@@ -1,4 +1,4 @@
-"""Time pdnet and spconv side by side: MinkUNet18A alone, and PD-Net's whole training step."""
+"""Time pdnet and spconv side by side: MinkUNet18A, PD-Net's training step, and a LiDAR scan."""
 
 import argparse
 import json
@@ -13,6 +13,7 @@ import torch
 from prettytable import PrettyTable
 
 from pdnet.benchmark.backbone import Setting, compare_backbones
+from pdnet.benchmark.lidar import time_scan
 from pdnet.benchmark.scenes import voxel_coords, voxel_size_for, write_benchmark_scenes
 from pdnet.benchmark.step import MAX_LOSS_DIFFERENCE, Workload, time_step
 from pdnet.benchmark.timing import Timing
@@ -23,7 +24,7 @@ from pdnet.sources.synthetic import write_rooms
 from pdnet.sparse import select_backend
 
 SCENE_VOXELS = 30_000
-PARTS = ('backbone', 'step')
+PARTS = ('backbone', 'step', 'lidar')
 SIZES = ('small', 'middle', 'large')
 
 
@@ -45,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
     with TemporaryDirectory() as scratch:
         suite = Suite(args.data, Path(scratch), device)
         for part in args.parts:
-            for size in args.sizes:
+            for size in ['small'] if part == 'lidar' else args.sizes:
                 print(f'Timing the {part} at the {size} size.', flush=True)
                 getattr(suite, part)(size)
     report = suite.report()
@@ -69,6 +70,10 @@ class Suite:
         source = SceneFolder(data or scratch / 'rooms')
         self.geometry = 'synthetic rooms' if data is None else source.root.resolve().name
         self.device, self.on_gpu = device, device.type == 'cuda'
+        # The benchmark times our fastest backend, whether or not it is the default.
+        ampere = self.on_gpu and torch.cuda.get_device_capability(device) >= (8, 0)
+        self.backend = select_backend('triton' if ampere else 'torch', device)
+        self.precision = str(resolve_precision('auto', device)).removeprefix('torch.')
         self.batch = 16 if self.on_gpu else 2
         self.frames = write_benchmark_scenes(source, scratch / 'frames', 2, parts=1)
         self.scenes = write_benchmark_scenes(source, scratch / 'scenes', self.batch, parts=3)
@@ -80,9 +85,8 @@ class Suite:
         count = dict(small=1, middle=self.batch, large=10 * self.batch)[size]
         folder = self.frames if size == 'small' else self.scenes
         coords = voxel_coords(folder, count, self.voxel_size).to(self.device)
-        result = compare_backbones(
-            coords, repeats=10 if self.on_gpu else 2 if size == 'large' else 5
-        )
+        repeats = 10 if self.on_gpu else 2 if size == 'large' else 5
+        result = compare_backbones(coords, repeats, self.backend)
         for each in (result.peer, *result.ours):
             self._add('backbone', size, len(coords), each.setting, each.timing, each.difference)
 
@@ -94,18 +98,31 @@ class Suite:
         # On a GPU the warm-up outlasts the batches that the workers have ready at the start.
         warmup, steps = (30, 30) if self.on_gpu else (1, 3)
         workload = Workload(folder.root, count, self.voxel_size, warmup, steps)
-        precision = str(resolve_precision('auto', self.device)).removeprefix('torch.')
-        backend = select_backend('auto', self.device)
-        ours = Setting(backend, precision, torch.get_num_threads(), graph=backend == 'triton')
-        # On a CPU only spconv's own layers are held to float32 and one thread.
-        peer = replace(ours, backend='spconv', graph=False)
-        peer = replace(peer, precision='float16') if self.on_gpu else peer
+        peer, ours = self._settings()
+        ours = replace(ours, graph=ours.backend == 'triton')
         timing, expected = time_step(workload, peer)
         self._add('step', size, voxels, peer, timing, 0)
         timing, loss = time_step(workload, ours)
         if not (difference := abs(loss / expected - 1)) <= MAX_LOSS_DIFFERENCE:
             raise RuntimeError(f'The first loss is {loss} with {ours}, but {expected} on spconv.')
         self._add('step', size, voxels, ours, timing, difference)
+
+    def lidar(self, size: str) -> None:
+        """ProtoTransfer's labels for one synthetic scan. The row counts points, not voxels."""
+        for setting in self._settings():
+            timing, points = time_scan(
+                self.device, backend=setting.backend, precision=setting.precision
+            )
+            self._add('lidar', size, points, setting, timing, None)
+
+    def _settings(self) -> tuple[Setting, Setting]:
+        """A whole model's, on spconv and on our backend.
+
+        On a CPU only spconv's own layers are held to float32 and one thread.
+        """
+        threads = torch.get_num_threads()
+        peer = Setting('spconv', 'float16' if self.on_gpu else self.precision, threads)
+        return peer, Setting(self.backend, self.precision, threads)
 
     def report(self) -> dict[str, Any]:
         """Everything measured. A part's speed-up is that of our best setting at the middle size."""
@@ -118,7 +135,13 @@ class Suite:
         )
 
     def _add(
-        self, part: str, size: str, voxels: int, setting: Setting, timing: Timing, difference: float
+        self,
+        part: str,
+        size: str,
+        voxels: int,
+        setting: Setting,
+        timing: Timing,
+        difference: float | None,
     ) -> None:
         if setting.backend == 'spconv':
             self._peer_ms = timing.median_ms

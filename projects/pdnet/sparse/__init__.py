@@ -2,7 +2,7 @@
 
 from pdnet.sparse.backends import select_backend
 from pdnet.sparse.layers import SparseConv, StridedConv, SubmanifoldConv, TransposedConv
-from pdnet.sparse.norm import batch_norm_act
+from pdnet.sparse.norm import batch_norm_act, dense_norms_on
 from pdnet.sparse.pyramid import build_pyramid
 from pdnet.sparse.structures import Capacity, Level, Pyramid
 
@@ -16,5 +16,6 @@ __all__ = [
     'TransposedConv',
     'batch_norm_act',
     'build_pyramid',
+    'dense_norms_on',
     'select_backend',
 ]

@@ -1,5 +1,8 @@
 """Batch normalisation over rows, with the residual sum and the ReLU that follow it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -7,8 +10,19 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pdnet.errors import InputError
-from pdnet.sparse.backends import select_backend
 from pdnet.sparse.structures import Level
+
+_DENSE_BACKEND = ContextVar('dense_backend', default='torch')
+
+
+@contextmanager
+def dense_norms_on(backend: str) -> Iterator[None]:
+    """Within this, rows that have no level, such as pixels, are normalised on `backend`."""
+    token = _DENSE_BACKEND.set(backend)
+    try:
+        yield
+    finally:
+        _DENSE_BACKEND.reset(token)
 
 
 def batch_norm_act(
@@ -20,8 +34,8 @@ def batch_norm_act(
 ) -> Tensor:
     """relu(norm(x) + residual) for (R, C) rows, in x's precision.
 
-    It is fused on a level of the triton backend, and with no level wherever that backend is the
-    default. Padding rows are left out of the statistics and come out as zeros. Fewer than two
+    It is fused on a level of the triton backend, and with no level within `dense_norms_on` that
+    backend. Padding rows are left out of the statistics and come out as zeros. Fewer than two
     rows have no variance, so they are normalised with the running statistics.
     """
     rows = len(x) if level is None else level.rows
@@ -30,7 +44,7 @@ def batch_norm_act(
             raise InputError(
                 f'{norm} needs ({rows}, {norm.num_features}) features, not {tuple(features.shape)}.'
             )
-    backend = select_backend('auto', x.device) if level is None else level.backend
+    backend = _DENSE_BACKEND.get() if level is None else level.backend
     count = None if level is None else level.count
     if _is_ordinary(norm) and backend == 'triton' and x.dtype != torch.float64:
         from pdnet.sparse.kernels import norm as kernels

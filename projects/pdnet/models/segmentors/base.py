@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from math import cos, pi, sin
 
@@ -14,9 +15,11 @@ from tqdm import tqdm
 from pdnet.datasets.batch import SceneBatch
 from pdnet.geometry.links import Links
 from pdnet.models.inputs import Inputs, Targets
+from pdnet.models.precision import autocast
 from pdnet.models.segmentors.tally import Tally
 from pdnet.models.segmentors.tiles import Tile, plan_tiles
 from pdnet.models.staging import Staging
+from pdnet.sparse import dense_norms_on
 
 UNSEEN_WEIGHT = 1e-3
 """The vote of a pass whose views do not see a voxel, against 1 for a pass whose views do."""
@@ -67,6 +70,13 @@ class SceneSegmentor(Base3DSegmentor):
     def capturable(self) -> bool:
         """Whether a CUDA graph can hold `losses`: it takes padded inputs and never syncs."""
         return False
+
+    @contextmanager
+    def computing(self, inputs: Inputs) -> Iterator[None]:
+        """Runs the networks in the model's precision, with all norms on the inputs' backend."""
+        backend = inputs.pyramid.levels[0].backend
+        with autocast(self.precision, inputs.features.device), dense_norms_on(backend):
+            yield
 
     def stage(self, batch: SceneBatch, staging: Staging | None = None) -> tuple[Inputs, Targets]:
         """The arguments of `losses`."""

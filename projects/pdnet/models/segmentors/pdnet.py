@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from pdnet.errors import InputError
 from pdnet.models.inputs import Inputs, PerModality, Targets
 from pdnet.models.layers import resize, to_map, to_rows
-from pdnet.models.precision import autocast
 from pdnet.models.segmentors.base import SceneSegmentor
 from pdnet.sparse import select_backend
 
@@ -92,7 +91,7 @@ class PDNet(SceneSegmentor):
         return points.finish(), images.finish()
 
     def encode_decode(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        with autocast(self.precision, inputs.features.device):
+        with self.computing(inputs):
             voxels, pixels = self.extract_feat(inputs)
             return self.head_3d(voxels).float(), self.head_2d(pixels).float()
 

@@ -14,7 +14,6 @@ from pdnet.models.backbones.spvcnn import SPVCNNEncoder
 from pdnet.models.heads.prototypes import among, class_sums
 from pdnet.models.inputs import Inputs, PerModality, Targets
 from pdnet.models.layers import to_rows
-from pdnet.models.precision import autocast
 from pdnet.models.pseudo_labels import confident_labels
 from pdnet.models.segmentors.base import SceneSegmentor
 from pdnet.scenes import IGNORE
@@ -121,7 +120,7 @@ class ProtoTransfer(SceneSegmentor):
 
     def encode_decode(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         """Logits for the voxels, and for no view."""
-        with autocast(self.precision, inputs.features.device):
+        with self.computing(inputs):
             voxels = self.extract_feat(inputs)
             logits = self.bank(voxels) if self.head == 'prototype' else self.head_3d(voxels)
         return logits.float(), logits.new_empty(0, self.num_classes, 1, 1, dtype=torch.float32)
@@ -129,7 +128,7 @@ class ProtoTransfer(SceneSegmentor):
     def losses(self, inputs: Inputs, targets: Targets) -> dict[str, Tensor]:
         """The loss terms. With images, this also updates the bank."""
         cameras, pairs, truth = self.cameras, inputs.pairs, targets.truth
-        with autocast(self.precision, inputs.features.device):
+        with self.computing(inputs):
             voxels = self.extract_feat(inputs)
             losses = dict(loss_3d=self.loss_seg(_classify(self.head_3d, voxels), truth.voxels))
             if cameras is None:
