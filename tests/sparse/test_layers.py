@@ -44,7 +44,8 @@ def check_against_dense(
     x = torch.randn(pyramid.levels[source].rows, widths[0], device=device)
     grad = torch.randn(pyramid.levels[sink].rows, widths[1], device=device)
 
-    with torch.autocast(device, dtype, enabled=dtype != torch.float32):
+    low = None if dtype == torch.float32 else dtype  # torch 2.1 refuses float32 even when disabled
+    with torch.autocast(device, low, enabled=low is not None):
         out = layer.to(device)(x.requires_grad_(input_grad), *levels)
     out.backward(grad.to(dtype))
 

@@ -85,7 +85,8 @@ def time_backbone(coords: Tensor, setting: Setting, repeats: int = 10) -> tuple[
         grad = torch.randn(len(coords), net.out_channels).to(device, dtype) / 1024
 
     def passes(pyramid: Pyramid) -> Tensor:
-        with torch.autocast(device.type, dtype, dtype != torch.float32, cache_enabled=False):
+        low = None if dtype == torch.float32 else dtype
+        with torch.autocast(device.type, low, low is not None, cache_enabled=False):
             output = net.run_alone(features, pyramid)
         torch.autograd.grad(output, list(net.parameters()), grad)
         return output.detach()
