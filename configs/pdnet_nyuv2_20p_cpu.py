@@ -9,6 +9,6 @@ model = dict(
 )
 train_dataloader = dict(batch_size=4)
 train_cfg = dict(max_iters=2400, val_interval=2400)
-default_hooks = dict(teacher=dict(momentum=0.99), checkpoint=dict(interval=200))
+default_hooks = dict(teacher=dict(momentum=0.99, tested='teacher'), checkpoint=dict(interval=200))
 optim_wrapper = dict(optimizer=dict(lr=0.04))
 param_scheduler = dict(warmup=0.02)
