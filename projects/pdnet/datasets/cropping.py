@@ -35,12 +35,13 @@ class RandomCropViews(Augmentation):
 
 @TRANSFORMS.register_module()
 class RandomPointDropout(Augmentation):
-    """Drop a random share of the points, between none and `max_share`. One always stays."""
+    """Drop a random share of the points, from `min_share` to `max_share`. One always stays."""
 
-    def __init__(self, max_share: float = 0.2) -> None:
+    def __init__(self, max_share: float = 0.2, min_share: float = 0.0) -> None:
+        self.min_share = min_share
         self.max_share = max_share
 
     def augment(self, scene: SceneBatch, rng: np.random.Generator) -> SceneBatch:
         draws = rng.random(len(scene.xyz), dtype=np.float32)
-        kept = draws >= min(rng.uniform(0, self.max_share), draws.max())
+        kept = draws >= min(rng.uniform(self.min_share, self.max_share), draws.max())
         return scene.points(torch.from_numpy(kept.nonzero()[0]))
