@@ -36,7 +36,8 @@ class SoftTargetHook(Hook):
 
     def before_train(self, runner: Runner) -> None:
         self.teacher: Any = teacher_of(runner)
-        graphed, score = runner.train_loop.graphed, self.teacher.log_probabilities
+        score: Any = self.teacher.log_probabilities
+        graphed = runner.train_loop.graphed
         self.staging = Staging() if graphed else None
         self._score: Callable[[Inputs], PerModality] = Replay(score) if graphed else score
 
