@@ -61,7 +61,8 @@ def test_a_scannet_download_becomes_a_submission(layout, tmp_path):
     assert len(submitted) == len(scans[hidden].xyz)
     assert (submitted == np.array(NYU40_IDS)[from_predict]).all()
     images = sorted(work_dir.glob('submission/2d/*'))
-    wanted = [] if renumbered else [f'{hidden}_{n:06d}.png' for n in numbers if n % 100 == 0]
+    benchmark = range(0, numbers[-1] + 1, 100)  # with the one whose pose is lost
+    wanted = [] if renumbered else [f'{hidden}_{n:06d}.png' for n in benchmark]
     assert [path.name for path in images] == wanted
     for image in map(np.asarray, map(Image.open, images)):
         assert image.shape == (480, 640)

@@ -115,6 +115,23 @@ def write_sensreader(source, scan):
             put(folder / f'label-filt/{number}.png', raw_label_png(shot))
 
 
+def write_sensreader_cpp(source, scan):
+    """What SensReader's C++ tool writes, with the label archive unpacked beside it."""
+    folder = write_meshes(source, scan)
+    info = dict(m_versionNumber=4, m_sensorName='StructureSensor (calibrated)', m_depthShift=1000)
+    for kind, matrix in (('Color', scan.colour_intrinsics), ('Depth', scan.depth_intrinsics)):
+        info[f'm_calibration{kind}Intrinsic'] = ''.join(f'{x:g} ' for x in matrix.ravel())
+    put(folder / 'out/_info.txt', ''.join(f'{k} = {v}\n' for k, v in info.items()).encode())
+    for number, shot in enumerate(scan.shots):
+        stem, (height, width) = f'out/frame-{number:06d}', shot.depth.shape
+        header = f'P5\n# 16-bit values\n{width} {height}\n65535\n'.encode()
+        put(folder / f'{stem}.color.jpg', shot.jpeg)
+        put(folder / f'{stem}.depth.pgm', header + shot.depth.astype('>u2').tobytes())
+        put(folder / f'{stem}.pose.txt', matrix_text(shot.pose).rstrip())
+        if scan.public:
+            put(folder / f'label-filt/{number}.png', raw_label_png(shot))
+
+
 def write_frames_25k(source, scan):
     """The benchmark's frames, where the scan's frame i has the number 100 i."""
     write_meshes(source, scan)
@@ -148,6 +165,7 @@ def write_mmdet3d(source, scan, depth):
 LAYOUTS = {
     'raw': write_raw,
     'sensreader': write_sensreader,
+    'sensreader_cpp': write_sensreader_cpp,
     'frames_25k': write_frames_25k,
     'mmdet3d': partial(write_mmdet3d, depth=False),
     'mmdet3d_depth': partial(write_mmdet3d, depth=True),

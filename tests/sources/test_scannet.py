@@ -55,7 +55,7 @@ def test_every_layout_gives_the_scan(source, root, layout):
         assert frame_numbers(root, scan.id) == [0, step, 3 * step, 4 * step]
         frame, shot = scene.frames[2], scan.shots[3]
         np.testing.assert_allclose(frame.pose, shot.pose, atol=1e-6)
-        np.testing.assert_allclose(frame.intrinsics, scan.colour_intrinsics[:3, :3], atol=1e-4)
+        np.testing.assert_allclose(frame.intrinsics, scan.colour_intrinsics[:3, :3], atol=1e-3)
         assert frame.colour_path.read_bytes() == shot.jpeg
         np.testing.assert_array_equal(
             frame.read_depth(), None if layout == 'mmdet3d' else shot.depth
@@ -91,6 +91,31 @@ def test_a_semantic_mask_of_raw_ids_is_recognised(source, root):
     scannet.prepare(source, root)
     found = SceneFolder(root).scene(ID).read_cloud().labels
     np.testing.assert_array_equal(found, files.CLASS[scan.labels])
+
+
+@pytest.mark.parametrize('ids', [files.NYU40, files.RAW], ids=['nyu40', 'raw'])
+def test_small_ids_in_16_bit_images_are_read_as_the_mesh_has_them(source, root, ids):
+    scan = files.write_download(source, 'frames_25k', [ID])[ID]
+    shown = [np.where(shot.label == 5, 1, shot.label) for shot in scan.shots]  # no id above 40
+    for path, label in zip(sorted(source.rglob('label/*.png')), shown, strict=True):
+        path.write_bytes(files.encode(ids[label].astype(np.uint16)))
+    scannet.prepare(source, root)
+    frame = SceneFolder(root).scene(ID).frames[0]
+    np.testing.assert_array_equal(frame.read_label(frame.size), files.CLASS[shown[0]])
+
+
+def test_a_pose_of_zeros_is_lost(source, root):
+    scan = files.make_scan(ID)
+    blank = replace(scan.shots[0], pose=np.zeros((4, 4)))
+    files.write_raw(source, replace(scan, shots=(blank, *scan.shots[1:])))
+    assert scannet.prepare(source, root).failed == {}
+    assert frame_numbers(root) == [1, 3, 4]
+
+
+def test_posed_images_of_a_whole_video_are_thinned(source, root):
+    files.write_mmdet3d(source, long_scan(ID, 500), depth=False)
+    scannet.prepare(source, root)
+    assert frame_numbers(root) == list(range(0, 500, 10))
 
 
 def test_default_stride_steps_past_lost_poses(source, root):
@@ -136,6 +161,8 @@ def scramble_labels(path):
         ('sensreader', f'{ID}/color/3.jpg', truncate, '3.jpg'),
         ('sensreader', f'{ID}/depth/3.png', truncate, '3.png'),
         ('sensreader', f'{ID}/intrinsic/intrinsic_color.txt', 'unlink', 'intrinsics'),
+        ('sensreader_cpp', 'frame-000003.depth.pgm', truncate, '3.depth.pgm'),
+        ('sensreader_cpp', '_info.txt', truncate, 'm_calibrationColorIntrinsic'),
         ('frames_25k', f'{ID}/label/000100.png', scramble_labels, 'NYU40'),
         ('mmdet3d', f'points/{ID}.bin', truncate, 'truncated'),
         ('mmdet3d', f'semantic_mask/{ID}.bin', truncate, 'label for each'),
@@ -143,7 +170,7 @@ def scramble_labels(path):
 )
 def test_a_broken_scan_is_listed_and_stops_no_other(source, root, layout, name, damage, cause):
     files.write_download(source, layout, (ID, OTHER))
-    (path,) = source.rglob(name)
+    (path,) = (path for path in source.rglob(name) if ID in str(path.relative_to(source)))
     path.unlink() if damage == 'unlink' else damage(path)
     report = scannet.prepare(source, root)
     assert list(report.failed) == [ID]

@@ -1,15 +1,18 @@
 """The hook that turns a test into a benchmark submission."""
 
+from collections import ChainMap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmdet3d.registry import HOOKS
 from mmdet3d.structures import Det3DDataSample
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from pdnet.evaluation.submission import submission_frames, write_submission
+from pdnet.evaluation.submission import UnposedImages, submission_frames, write_submission
+from pdnet.scenes import Scene
 
 
 @HOOKS.register_module()
@@ -25,16 +28,26 @@ class SubmissionHook(Hook):
         for sample in outputs if _submits(runner) else ():
             result = sample.get('tta', sample)
             points = result.pred_pts_seg.pts_semantic_mask.byte().cpu().numpy()
-            frames = {
-                frame.name: result.pred_frames[frame.name].numpy()
-                for frame in submission_frames(sample.scene)
-                if frame.name in result.pred_frames
-            }
+            labelled = result.pred_frames
+            if labelled:
+                labelled = ChainMap(labelled, _label_unposed(runner, sample.scene))
+            names = (frame.name for frame in submission_frames(sample.scene))
+            frames = {name: labelled[name].numpy() for name in names if name in labelled}
             write_submission(sample.scene, points, frames, _folder(runner), bool(sample.frames))
 
     def after_test_epoch(self, runner: Runner, metrics: dict[str, float] | None = None) -> None:
         if _submits(runner) and _folder(runner).is_dir():
             runner.logger.info(f'The submission is in {_folder(runner)}')
+
+
+def _label_unposed(runner: Runner, scene: Scene) -> Any:
+    """The labels, by name, of the benchmark's frames that have no pose."""
+    images, loader = UnposedImages(scene.path), runner.test_dataloader
+    if not images.frames:
+        return {}
+    item = loader.dataset.pipeline(dict(scene=images, labelled=False, rng=np.random.default_rng(0)))
+    (sample,) = runner.model.test_step(loader.collate_fn([item]))
+    return sample.get('tta', sample).pred_frames
 
 
 def _submits(runner: Runner) -> bool:

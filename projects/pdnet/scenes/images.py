@@ -19,14 +19,16 @@ _WIDE_MODES = ('I;16', 'I;16B', 'I')  # what Pillow's versions call 16-bit grey
 
 
 @contextmanager
-def open_image(file: Path | IO[bytes], where: object = None) -> Iterator[Image.Image]:
+def open_image(
+    file: Path | IO[bytes], where: object = None, formats: tuple[str, ...] = ('JPEG', 'PNG')
+) -> Iterator[Image.Image]:
     """Open an image lazily. A fault in decoding it is an `InputError` about `where` or the file."""
     where = where or file
     too_large = f'{where}: larger than the {MAX_PIXELS // 10**6} megapixels an image may have'
     try:
         with warnings.catch_warnings():
             warnings.simplefilter('ignore', Image.DecompressionBombWarning)  # our limit is lower
-            image = Image.open(file, formats=('JPEG', 'PNG'))
+            image = Image.open(file, formats=formats)
         with image:
             if image.width * image.height > MAX_PIXELS:
                 raise InputError(too_large)
@@ -34,7 +36,7 @@ def open_image(file: Path | IO[bytes], where: object = None) -> Iterator[Image.I
     except Image.DecompressionBombError as error:
         raise InputError(too_large) from error
     except UnidentifiedImageError as error:
-        raise InputError(f'{where}: empty, damaged, or neither JPEG nor PNG') from error
+        raise InputError(f'{where}: empty, damaged, or not {" or ".join(formats)}') from error
     except (OSError, SyntaxError, ValueError) as error:
         raise InputError(f'{where}: cannot read the image: {error}') from error
 

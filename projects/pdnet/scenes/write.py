@@ -14,6 +14,8 @@ from pdnet.errors import InputError
 from pdnet.scenes.pointfiles import point_table, write_ply
 from pdnet.scenes.text import check_id, read_meta
 
+UNPOSED = 'unposed'  # the folder of images that have no pose, and that a submission needs
+
 _PNG_SIGNATURE = b'\x89PNG'
 
 
@@ -23,7 +25,7 @@ class FrameData:
 
     name: str
     colour: np.ndarray | bytes  # (H, W, 3) uint8 RGB, stored as PNG
-    pose: np.ndarray  # (4, 4) camera-to-world
+    pose: np.ndarray | None  # (4, 4) camera-to-world; with None, the image alone goes to UNPOSED
     depth: np.ndarray | bytes | None = None  # (h, w) uint16 millimetres
     label: np.ndarray | None = None  # (h, w) uint8
     intrinsics: np.ndarray | None = None  # (3, 3), where it differs from the scene's
@@ -113,10 +115,16 @@ def _write_frame(folder: Path, frame: FrameData) -> None:
         (folder / kind).mkdir(exist_ok=True)
         (folder / kind / f'{frame.name}{suffix}').write_bytes(content)
 
-    for kind, image in (('color', frame.colour), ('depth', frame.depth), ('label', frame.label)):
+    def put_image(kind: str, image: np.ndarray | bytes | None) -> None:
         if image is not None:
             content = image if isinstance(image, bytes) else encode_png(image)
             put(kind, '.png' if content.startswith(_PNG_SIGNATURE) else '.jpg', content)
+
+    if frame.pose is None:
+        put_image(UNPOSED, frame.colour)
+        return
+    for kind, image in (('color', frame.colour), ('depth', frame.depth), ('label', frame.label)):
+        put_image(kind, image)
     put('pose', '.txt', _encode_matrix(frame.pose))
     if frame.intrinsics is not None:
         put('intrinsics', '.txt', _encode_matrix(frame.intrinsics))

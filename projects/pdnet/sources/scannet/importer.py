@@ -20,6 +20,7 @@ BENCHMARK_STRIDE = 100  # the 2D benchmark takes every hundredth frame
 
 _STRIDES = (20, 10, 5, 2)  # all divide BENCHMARK_STRIDE
 _ENOUGH_FRAMES = 50
+_SELECTED_FRAMES = 300  # what mmdetection3d keeps of a scan, unless it is told to keep more
 _LABELLED_SUBSETS = ('gpc_labelled_5p', 'gpc_labelled_10p', 'gpc_labelled_20p')
 
 _Points = tuple[np.ndarray, np.ndarray | None, np.ndarray | None]  # xyz, colour, classes
@@ -53,7 +54,7 @@ def _import_scan(root: Path, scan_id: str, scan: ScanFiles, every: int | None, t
     if inputs.items() <= done.get('inputs', {}).items() and done.get('every', 0) == every:
         return False
     xyz, colour, classes = _read_mesh(scan) if scan.mesh else _read_bin(scan)
-    with open_recording(scan) as recording, open_truth(scan) as truth:
+    with open_recording(scan) as recording, open_truth(scan, classes) as truth:
         meta = {
             'source': 'scannet',
             'benchmark': 'scannet',
@@ -77,7 +78,7 @@ def _import_scan(root: Path, scan_id: str, scan: ScanFiles, every: int | None, t
 
 
 def _default_stride(recording: Recording) -> int:
-    if recording.renumbered:
+    if recording.renumbered and recording.length <= _SELECTED_FRAMES:
         return 1
     return next((s for s in _STRIDES if recording.length >= s * _ENOUGH_FRAMES), 1)
 
@@ -89,9 +90,11 @@ def _choose_frames(
     last_run = -1
     for shot in recording.shots:
         run = shot.number // stride
-        wanted = run > last_run or (test and shot.number % BENCHMARK_STRIDE == 0)
-        if wanted and (pose := shot.read_pose()) is not None:
+        submitted = test and not recording.renumbered and shot.number % BENCHMARK_STRIDE == 0
+        pose = shot.read_pose() if submitted or run > last_run else None
+        if pose is not None:
             last_run = run
+        if pose is not None or submitted:
             colour, depth = shot.read_images()
             label = None if recording.renumbered else truth(shot.number)
             yield FrameData(str(shot.number), colour, pose, depth, label)

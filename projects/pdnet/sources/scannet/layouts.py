@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from pathlib import Path
 
+INFO_FILE = '_info.txt'  # marks an export of SensReader's C++ tool
+
 _SCAN_ID = re.compile(r'scene\d{4}_\d{2}')
 _MAX_DEPTH = 4  # enough for SRC/tasks/scannet_frames_25k/ID/label
 
@@ -30,7 +32,7 @@ class ScanFiles:
     points: Path | None = None  # mmdetection3d's, as is the next
     point_labels: Path | None = None
     sens: Path | None = None
-    exported: Path | None = None  # a folder with color/ and pose/
+    exported: Path | None = None  # a folder with color/ and pose/, or with INFO_FILE
     posed_images: Path | None = None  # mmdetection3d's
     label_zip: Path | None = None
     label_folder: Path | None = None
@@ -54,8 +56,9 @@ def find_scans(source: Path) -> dict[str, ScanFiles]:
         if not owners:
             continue
         scan = scans[owners[0]]
-        if 'color' in subfolders and _size(folder) > (_size(scan.exported) if scan.exported else 0):
-            scan.exported = folder  # of SensReader's export and the 25k frames, the fuller
+        if 'color' in subfolders or INFO_FILE in names:
+            # Of SensReader's export and the 25k frames, the fuller.
+            scan.exported = max(scan.exported or folder, folder, key=_size)
         if 'intrinsic.txt' in names and 'color' not in subfolders:
             scan.posed_images = folder
         if 'label-filt' in subfolders:

@@ -1,18 +1,18 @@
 """A scan's posed images and 2D truth, behind one interface for all layouts."""
 
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from pdnet.errors import InputError
-from pdnet.scenes import images
+from pdnet.scenes import IGNORE, images
 from pdnet.scenes.calibration import (
     Size,
     best_centred,
@@ -23,16 +23,19 @@ from pdnet.scenes.calibration import (
     resize_intrinsics,
 )
 from pdnet.scenes.frames import COLOUR_SUFFIXES, frame_files
+from pdnet.scenes.text import read_text
 from pdnet.sources.scannet import labels
-from pdnet.sources.scannet.layouts import ScanFiles
-from pdnet.sources.scannet.sens import Record, SensReader
+from pdnet.sources.scannet.layouts import INFO_FILE, ScanFiles
+from pdnet.sources.scannet.sens import Record, SensReader, in_millimetres
 
 SCORING_SIZE = (640, 480)  # what the official 2D evaluator resizes everything to
 
+_ID_SAMPLE = 8  # label images from which the kind of ids is told
 _SENSOR_SIZES = ((1296, 968), (640, 480))
 _INTRINSICS_FILES = ('intrinsic/intrinsic_color.txt', 'intrinsics_color.txt', 'intrinsic_color.txt')
 
 _Images = tuple[bytes | np.ndarray, bytes | np.ndarray | None]  # colour, depth
+_Paths = dict[int, Path]  # by frame number, in order
 
 
 @dataclass(frozen=True)
@@ -62,25 +65,24 @@ def open_recording(scan: ScanFiles) -> Iterator[Recording]:
         with scan.sens.open('rb') as stream:
             yield _from_sens(SensReader(stream, scan.sens), scan.sens)
     elif folder := scan.exported:
-        found = [folder / name for name in _INTRINSICS_FILES if (folder / name).is_file()]
-        if not found:
-            raise InputError(
-                f'{folder}: has neither {_INTRINSICS_FILES[0]} nor {_INTRINSICS_FILES[1]}; '
-                'intrinsics differ between scans, so export them too'
-            )
-        yield _from_files(folder / 'color', folder / 'depth', folder / 'pose', found[0])
+        yield _from_cpp_export(folder) if (folder / INFO_FILE).is_file() else _from_folders(folder)
     elif folder := scan.posed_images:
-        yield _from_files(folder, folder, folder, folder / 'intrinsic.txt')
+        colours, depths, poses = (_numbered(folder, (end,)) for end in ('.jpg', '.png', '.txt'))
+        intrinsics = read_intrinsics(folder / 'intrinsic.txt')
+        yield replace(_from_files(folder, colours, depths, poses, intrinsics), renumbered=True)
     else:
-        raise InputError('no frames: found no .sens file, color/ folder or posed_images/ folder')
+        raise InputError('no frames: found no .sens file, exported frames or posed_images/ folder')
 
 
 @contextmanager
-def open_truth(scan: ScanFiles) -> Iterator[Callable[[int], np.ndarray | None]]:
+def open_truth(
+    scan: ScanFiles, point_classes: np.ndarray | None
+) -> Iterator[Callable[[int], np.ndarray | None]]:
     """Give a function from a frame's number to its classes at `SCORING_SIZE`, or None."""
     if not scan.label_zip:
         paths = _numbered(scan.label_folder, ('.png',)) if scan.label_folder else {}
-        yield lambda number: _read_truth(paths[number], paths[number]) if number in paths else None
+        raw = _hold_raw_ids(list(paths.values()), point_classes)
+        yield lambda n: _read_truth(paths[n], paths[n], raw) if n in paths else None
         return
     try:
         with zipfile.ZipFile(scan.label_zip) as archive:
@@ -101,17 +103,38 @@ def open_truth(scan: ScanFiles) -> Iterator[Callable[[int], np.ndarray | None]]:
         ) from error
 
 
-def _read_truth(file: Path | io.BytesIO, where: object, raw: bool = False) -> np.ndarray:
-    """Raw ids need 16 bits, so an 8-bit image holds NYU40 ids."""
+def _read_ids(file: Path | io.BytesIO, where: object) -> np.ndarray:
     with images.open_image(file, where) as image:
         ids = np.asarray(image)
     if ids.ndim != 2:
         raise InputError(f'{where}: a label image must have one channel')
-    ids = images.resize_nearest(ids, SCORING_SIZE)
-    if raw or ids.dtype != np.uint8:
+    return images.resize_nearest(ids, SCORING_SIZE)
+
+
+def _hold_raw_ids(paths: list[Path], point_classes: np.ndarray | None) -> bool:
+    """Raw ids need 16 bits, but NYU40 ids are saved that way too.
+
+    Where the values allow both, the right reading is the one that shows what the mesh has.
+    """
+    sample = [_read_ids(path, path) for path in paths[:: len(paths) // _ID_SAMPLE + 1]]
+    if all(ids.dtype == np.uint8 for ids in sample):
+        return False
+    ids = np.stack(sample)[:, ::4, ::4]
+    if point_classes is None or ids.max() > labels.LARGEST_NYU40_ID:
+        return True
+    known = np.append(np.unique(point_classes), IGNORE)
+    as_raw, as_nyu40 = (np.isin(read(ids), known) for read in (labels.from_raw, labels.from_nyu40))
+    return bool(as_raw.sum() >= as_nyu40.sum())
+
+
+def _read_truth(file: Path | io.BytesIO, where: object, raw: bool) -> np.ndarray:
+    ids = _read_ids(file, where)
+    if raw:
         return labels.from_raw(ids)
     if ids.max() > labels.LARGEST_NYU40_ID:
-        raise InputError(f'{where}: an 8-bit label image must hold NYU40 ids, but has {ids.max()}')
+        raise InputError(
+            f'{where}: {ids.max()} is no NYU40 id, and raw ids need the 16 bits of label-filt'
+        )
     return labels.from_nyu40(ids)
 
 
@@ -125,41 +148,89 @@ def _from_sens(sens: SensReader, path: Path) -> Recording:
                 _verify(colour, where, sens.colour_size)
             return colour, sens.read_depth(record)
 
-        return Shot(record.number, partial(checked_pose, record.pose, where), read_images)
+        def read_pose() -> np.ndarray | None:
+            # ScanNet's own reader takes zeros, too, for lost tracking.
+            return checked_pose(record.pose, where) if record.pose.any() else None
+
+        return Shot(record.number, read_pose, read_images)
 
     intrinsics = checked_intrinsics(sens.intrinsics, str(path))
     return Recording(intrinsics, sens.colour_size, map(shot, sens.records()), sens.frame_count)
 
 
-def _from_files(colour: Path, depth: Path, pose: Path, intrinsics_file: Path) -> Recording:
-    flat = colour == depth  # posed_images, where a PNG is depth
-    colours = _numbered(colour, ('.jpg',) if flat else COLOUR_SUFFIXES)
-    depths, poses = _numbered(depth, ('.png',)), _numbered(pose, ('.txt',))
+def _from_folders(folder: Path) -> Recording:
+    """SensReader's Python export, and the benchmark's frames."""
+    found = [folder / name for name in _INTRINSICS_FILES if (folder / name).is_file()]
+    if not found:
+        raise InputError(
+            f'{folder}: has neither {_INTRINSICS_FILES[0]} nor {_INTRINSICS_FILES[1]}; '
+            'intrinsics differ between scans, so export them too'
+        )
+    colours = _numbered(folder / 'color', COLOUR_SUFFIXES)
+    depths, poses = _numbered(folder / 'depth', ('.png',)), _numbered(folder / 'pose', ('.txt',))
+    return _from_files(folder / 'color', colours, depths, poses, read_intrinsics(found[0]))
+
+
+def _from_cpp_export(folder: Path) -> Recording:
+    """SensReader's C++ export: frame-000000.color.jpg, .depth.pgm and .pose.txt in one folder."""
+    path = folder / INFO_FILE
+    info = dict(line.partition(' = ')[::2] for line in read_text(path).splitlines())
+    try:
+        matrix = np.array(info['m_calibrationColorIntrinsic'].split(), float).reshape(4, 4)
+        scale = float(info['m_depthShift'])
+    except (KeyError, ValueError) as error:
+        raise InputError(
+            f'{path}: needs m_calibrationColorIntrinsic with 16 numbers, and m_depthShift'
+        ) from error
+    if not 1 <= scale <= 1e6:
+        raise InputError(f'{path}: has a depth scale of {scale}')
+    files: dict[str, _Paths] = {'color': {}, 'depth': {}, 'pose': {}}
+    for file in sorted(folder.iterdir()):
+        if match := re.fullmatch(r'frame-(\d+)\.(color|depth|pose)\.(jpg|png|pgm|txt)', file.name):
+            files[match[2]][int(match[1])] = file
+
+    def read_depth(file: Path) -> np.ndarray:
+        with images.open_image(file, formats=('PPM', 'PNG')) as image:
+            return in_millimetres(np.array(image, np.uint16), scale)
+
+    intrinsics = checked_intrinsics(matrix, str(path))
+    colours, depths, poses = files.values()
+    return _from_files(folder, colours, depths, poses, intrinsics, read_depth)
+
+
+def _copy_depth(path: Path) -> bytes:
+    images.read_depth(path)  # refuses a damaged one
+    return path.read_bytes()
+
+
+def _from_files(
+    folder: Path,
+    colours: _Paths,
+    depths: _Paths,
+    poses: _Paths,
+    intrinsics: np.ndarray,
+    read_depth: Callable[[Path], bytes | np.ndarray] = _copy_depth,
+) -> Recording:
     if not colours:
-        raise InputError(f'{colour}: no colour images')
+        raise InputError(f'{folder}: no colour images')
     size = images.image_size(next(iter(colours.values())))
 
-    def read_images(number: int) -> _Images:
-        content = colours[number].read_bytes()
-        _verify(content, colours[number], size)
-        if number not in depths:
-            return content, None
-        images.read_depth(depths[number])  # refuses a damaged one
-        return content, depths[number].read_bytes()
+    def shot(number: int) -> Shot:
+        def read_images() -> _Images:
+            content = colours[number].read_bytes()
+            _verify(content, colours[number], size)
+            return content, read_depth(depths[number]) if number in depths else None
+
+        pose = poses.get(number)
+        return Shot(number, lambda: read_pose(pose) if pose else None, read_images)
 
     # Exporters can shrink the images, and leave the intrinsics as they were.
-    intrinsics = read_intrinsics(intrinsics_file)
     calibrated = best_centred(intrinsics, (size, *_SENSOR_SIZES))
-    shots = [
-        Shot(number, partial(read_pose, poses[number]), partial(read_images, number))
-        for number in colours
-        if number in poses
-    ]
     intrinsics = resize_intrinsics(intrinsics, calibrated, size)
-    return Recording(intrinsics, size, shots, max(colours) + 1, renumbered=flat)
+    return Recording(intrinsics, size, map(shot, colours), max(colours) + 1)
 
 
-def _numbered(folder: Path, suffixes: tuple[str, ...]) -> dict[int, Path]:
+def _numbered(folder: Path, suffixes: tuple[str, ...]) -> _Paths:
     paths = frame_files(folder, suffixes).values()
     return {int(path.stem): path for path in paths if path.stem.isdecimal()}
 

@@ -90,10 +90,7 @@ class SensReader:
         if len(payload) != 2 * width * height:
             raise self._damaged(record)
         depth = np.frombuffer(payload, '<u2').reshape(height, width)
-        if self._depth_scale == 1000:
-            return depth
-        millimetres = np.rint(depth * (1000 / self._depth_scale))
-        return np.where(millimetres < 2**16, millimetres, 0).astype(np.uint16)
+        return in_millimetres(depth, self._depth_scale)
 
     def _check_header(self) -> None:
         if self._colour_codec not in _COLOUR_CODECS or self._depth_codec not in _DEPTH_CODECS:
@@ -124,6 +121,14 @@ class SensReader:
 
     def _damaged(self, record: Record) -> InputError:
         return InputError(f'{self._path}: frame {record.number} is damaged')
+
+
+def in_millimetres(depth: np.ndarray, scale: float) -> np.ndarray:
+    """Convert uint16 depth that counts `scale` a metre. What no longer fits becomes 0."""
+    if scale == 1000:
+        return depth
+    millimetres = np.rint(depth * (1000 / scale))
+    return np.where(millimetres < 2**16, millimetres, 0).astype(np.uint16)
 
 
 def _matrix(data: bytes) -> np.ndarray:
