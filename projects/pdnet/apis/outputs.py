@@ -18,8 +18,8 @@ from PIL import Image
 from plyfile import PlyData
 
 from pdnet.apis.predictor import Prediction
+from pdnet.datasets.label_images import LabelImages
 from pdnet.errors import InputError
-from pdnet.models.segmentors.tally import LabelImages
 from pdnet.palette import make_palette
 from pdnet.scenes import Scene
 from pdnet.scenes.frames import frame_files

@@ -16,10 +16,10 @@ from mmengine.registry import DefaultScope
 from numpy.typing import ArrayLike
 
 from pdnet.apis.stored_config import fit_to_device, vetted
+from pdnet.datasets.label_images import LabelImages
 from pdnet.engine.checkpoint import load_state, read_checkpoint
 from pdnet.errors import InputError
 from pdnet.models.segmentors.base import SceneSegmentor
-from pdnet.models.segmentors.tally import LabelImages
 from pdnet.scenes import FrameData, Scene, write_scene
 
 

@@ -10,6 +10,7 @@ from mmdet3d.registry import TRANSFORMS
 from mmdet3d.structures import Det3DDataSample, PointData
 
 from pdnet.datasets.batch import SceneBatch
+from pdnet.datasets.label_images import LabelImages
 from pdnet.datasets.views import covering_frames, random_frames, spread_frames
 from pdnet.scenes import Cloud, Frame, View
 
@@ -55,8 +56,10 @@ class LoadScene(BaseTransform):
             sample.set_metainfo(dict(frames=[(frame.name, frame.size) for frame in frames]))
             sample.usable = None if cloud.usable is None else torch.tensor(cloud.usable)
             sample.gt_pts_seg = PointData(pts_semantic_mask=torch.tensor(cloud.labels))
-            scored = [frame for frame in frames if frame.has_label and results['labelled']]
-            sample.gt_frames = {frame.name: torch.tensor(frame.read_label()) for frame in scored}
+            sample.gt_frames = LabelImages({}, torch.from_numpy)
+            for frame in frames:
+                if frame.has_label and results['labelled']:
+                    sample.gt_frames[frame.name] = frame.read_label()
         return results | dict(inputs=batch, data_samples=sample)
 
     def choose(

@@ -1,53 +1,20 @@
 """Gathering a scene's passes into labels, without holding the probabilities of all of them."""
 
-import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from mmdet3d.structures import Det3DDataSample, PointData
 from torch import Tensor
 
+from pdnet.datasets.label_images import LabelImages
 from pdnet.geometry.links import Links
 from pdnet.models.layers import resize
 from pdnet.models.segmentors.tiles import Tile
 from pdnet.scenes.images import resize_nearest
 
 _RESIZED_VALUES = 1 << 25  # probabilities that are brought to a frame's size at once
-
-_Packed = dict[str, tuple[tuple[int, ...], bytes]]
-
-
-class LabelImages(Mapping[str, Any]):
-    """(H, W) uint8 labels by frame name. They are kept compressed, so that thousands fit.
-
-    Args:
-        packed: The `packed` of other instances.
-        view: What turns a stored array into a value.
-    """
-
-    def __init__(self, packed: _Packed, view: Callable[[np.ndarray], Any] = np.asarray) -> None:
-        self.packed = packed
-        self._view = view
-
-    def __setitem__(self, name: str, labels: np.ndarray) -> None:
-        self.packed[name] = labels.shape, zlib.compress(labels.tobytes(), 1)
-
-    def __getitem__(self, name: str) -> Any:
-        shape, data = self.packed[name]
-        return self._view(np.frombuffer(zlib.decompress(data), np.uint8).reshape(shape).copy())
-
-    def __contains__(self, name: object) -> bool:
-        return name in self.packed
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.packed)
-
-    def __len__(self) -> int:
-        return len(self.packed)
 
 
 class Tally:
