@@ -4,6 +4,7 @@ from pathlib import Path
 
 import torch
 from huggingface_hub import hf_hub_download
+from mmdet3d.registry import MODELS
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
@@ -41,3 +42,19 @@ def load_weights(module: nn.Module, weights: dict[str, Tensor], source: str) -> 
             f'{len(lacking)} are missing or have another shape, such as {lacking[0]}'
         )
     module.load_state_dict(own | {name: weights[name] for name in own if name in weights})
+
+
+class EncoderBranch(nn.Module):
+    """Base class of the image branches on an mmseg `encoder`, which starts from `pretrained`."""
+
+    def __init__(self, encoder: dict, pretrained: str | None) -> None:
+        super().__init__()
+        self.encoder = MODELS.build(encoder)
+        self.pretrained = pretrained
+
+    def init_weights(self) -> None:
+        """Called by the runner before a new training run, and at no other time."""
+        if self.pretrained is None:
+            self.encoder.init_weights()
+        else:
+            load_weights(self.encoder, read_weights(self.pretrained), self.pretrained)

@@ -7,11 +7,11 @@ from mmdet3d.registry import MODELS
 from torch import Tensor, nn
 
 from pdnet.models.layers import ConvNormAct, resize
-from pdnet.models.pretrained import load_weights, read_weights
+from pdnet.models.pretrained import EncoderBranch
 
 
 @MODELS.register_module()
-class ImageFCN(nn.Module):
+class ImageFCN(EncoderBranch):
     """Narrows each of an encoder's maps, resizes them all to stride 4 and concatenates them.
 
     Args:
@@ -31,18 +31,9 @@ class ImageFCN(nn.Module):
         encoder_channels: Sequence[int] = (64, 128, 256, 512),
         channels: int = 64,
     ) -> None:
-        super().__init__()
-        self.encoder = MODELS.build(encoder)
-        self.pretrained = pretrained
+        super().__init__(encoder, pretrained)
         self.reduce = nn.ModuleList(ConvNormAct(width, channels, 1) for width in encoder_channels)
         self.out_channels = channels * len(encoder_channels)
-
-    def init_weights(self) -> None:
-        """Called by the runner before a new training run, and at no other time."""
-        if self.pretrained is None:
-            self.encoder.init_weights()
-        else:
-            load_weights(self.encoder, read_weights(self.pretrained), self.pretrained)
 
     def forward(self, images: Tensor) -> Tensor:
         maps = [reduce(x) for reduce, x in zip(self.reduce, self.encoder(images), strict=True)]

@@ -5,11 +5,12 @@ from typing import Any
 
 import torch
 from mmdet3d.registry import MODELS
-from mmengine.logging import print_log
 from torch import Tensor, nn
 
 from pdnet import sparse
 from pdnet.errors import InputError
+from pdnet.models.backbones.backend import choose_backend
+from pdnet.models.backbones.passes import Pass
 from pdnet.sparse import Capacity, Level, Pyramid, batch_norm_act
 
 
@@ -91,7 +92,6 @@ class MinkUNet(nn.Module):
             )
         self.backend, self.batch_first = backend, batch_first
         self.out_channels = channels[-1]
-        self._logged_backend: str | None = None
 
         self.stem = sparse.SubmanifoldConv(in_channels, stem_channels, stem_kernel)
         self.stem_norm = nn.BatchNorm1d(stem_channels)
@@ -116,12 +116,7 @@ class MinkUNet(nn.Module):
 
     def build_pyramid(self, coords: Tensor, capacity: Capacity | None = None) -> Pyramid:
         """The tables that `run` needs for (M, 4) voxels of scene, x, y, z."""
-        backend = sparse.select_backend(self.backend, coords.device)
-        if backend != self._logged_backend:
-            if any(weight.requires_grad for weight in self.parameters()):  # not again by a teacher
-                print_log(f'Sparse convolution runs on the {backend} backend.', 'current')
-            self._logged_backend = backend
-        depth = len(self.encoder) + 1
+        depth, backend = len(self.encoder) + 1, choose_backend(self.backend, coords.device)
         return sparse.build_pyramid(coords, depth, self.stem.kernel_size, backend, capacity)
 
     def run(self, features: Tensor, pyramid: Pyramid) -> Generator[Tensor, Tensor, Tensor]:
@@ -147,13 +142,7 @@ class MinkUNet(nn.Module):
 
     def run_alone(self, features: Tensor, pyramid: Pyramid) -> Tensor:
         """`run` with no fusion."""
-        steps = self.run(features, pyramid)
-        try:
-            x = next(steps)
-            while True:
-                x = steps.send(x)
-        except StopIteration as stop:
-            return stop.value
+        return Pass(self.run(features, pyramid)).finish()
 
     def forward(self, features: Tensor, coors: Tensor) -> Tensor:
         """Map (M, in_channels) to (M, out_channels), as mmdetection3d's voxel backbones do."""

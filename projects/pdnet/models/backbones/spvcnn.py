@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from pdnet import sparse
 from pdnet.errors import InputError
 from pdnet.geometry.pairs import gather_rows, segment_mean, segment_sum
+from pdnet.models.backbones.backend import choose_backend
 from pdnet.models.inputs import Points
 from pdnet.sparse import Capacity, Level, Pyramid, batch_norm_act
 
@@ -125,7 +126,8 @@ class SPVCNNEncoder(nn.Module):
 
     def build_pyramid(self, coords: Tensor, capacity: Capacity | None = None) -> Pyramid:
         """The tables that `forward` needs for (M, 4) voxels of scene, x, y, z."""
-        return sparse.build_pyramid(coords, self.levels[-1] + 2, 3, self.backend, capacity)
+        backend = choose_backend(self.backend, coords.device)
+        return sparse.build_pyramid(coords, self.levels[-1] + 2, 3, backend, capacity)
 
     def forward(self, points: Points, pyramid: Pyramid) -> Tensor:
         poolings = [Pooling(points.voxel, points.weight, pyramid.levels[0])]

@@ -9,7 +9,7 @@ from mmseg.models.backbones import ResNet
 from torch import Tensor, nn
 
 from pdnet.models.layers import ConvNormAct, FusedBasicBlock, norm_act, residual_blocks, resize
-from pdnet.models.pretrained import load_weights, read_weights
+from pdnet.models.pretrained import EncoderBranch
 
 
 @MODELS.register_module()
@@ -31,7 +31,7 @@ class FusedResNet(ResNet):
 
 
 @MODELS.register_module()
-class ImageUNet(nn.Module):
+class ImageUNet(EncoderBranch):
     """Decodes an encoder's four maps to stride 4, with a fusion site at each of the four strides.
 
     Args:
@@ -51,9 +51,7 @@ class ImageUNet(nn.Module):
         channels: Sequence[int] = (256, 128, 96),
         blocks: Sequence[int] = (3, 6, 4),
     ) -> None:
-        super().__init__()
-        self.encoder = MODELS.build(encoder)
-        self.pretrained = pretrained
+        super().__init__(encoder, pretrained)
         widths = [encoder_channels[-1], *channels]
         self.reduce = nn.ModuleList(map(ConvNormAct, widths, channels, [3] * len(channels)))
         self.stages = nn.ModuleList(
@@ -62,13 +60,6 @@ class ImageUNet(nn.Module):
         )
         self.sites = list(zip((32, 16, 8, 4), widths, strict=True))
         self.out_channels = channels[-1]
-
-    def init_weights(self) -> None:
-        """Called by the runner before a new training run, and at no other time."""
-        if self.pretrained is None:
-            self.encoder.init_weights()
-        else:
-            load_weights(self.encoder, read_weights(self.pretrained), self.pretrained)
 
     def run(self, images: Tensor) -> Generator[Tensor, Tensor, Tensor]:
         *skips, x = self.encoder(images)

@@ -1,12 +1,13 @@
 """The dual-modal fusion module, Eq. 2 and 3."""
 
-from collections.abc import Callable
+from functools import partial
 
 import torch
 from mmdet3d.registry import MODELS
 from torch import Tensor, nn
 
-from pdnet.geometry.pairs import Pairs, gather_rows
+from pdnet.geometry.pairs import gather_rows, segment_mean
+from pdnet.models.necks.symmetric import SymmetricFusion
 from pdnet.sparse import Level, batch_norm_act
 
 
@@ -30,37 +31,27 @@ class HeadAttention(nn.Module):
         other: Tensor,  # (S, C')
         own_row: Tensor,  # (P,)
         other_row: Tensor,  # (P,)
-        mean_per_row: Callable[[Tensor], Tensor],
+        weight: Tensor,  # (P,)
         level: Level | None = None,
     ) -> Tensor:
         keys = gather_rows(self.key(own), own_row)
         queries = gather_rows(self.query(other), other_row)
         scores = (keys * queries).unflatten(1, (self.heads, -1)).sum(2, dtype=keys.dtype)  # (P, H)
-        # All pairs of a row share its values, so averaging their weights averages their features.
-        weights = mean_per_row(scores.float().softmax(1))  # (R, H), zero without a pair
+        # All pairs of a row share its values, so averaging their shares averages their features.
+        shares = segment_mean(scores.float().softmax(1), own_row, len(own), weight)  # (R, H)
         values = self.value(own).unflatten(1, (self.heads, -1))
-        attended = (weights.to(values.dtype)[:, :, None] * values).sum(1, dtype=values.dtype)
+        attended = (shares.to(values.dtype)[:, :, None] * values).sum(1, dtype=values.dtype)
         merged = self.merge(torch.cat([self.expand(attended), own], dim=1))
         return batch_norm_act(merged, self.norm, level)
 
 
 @MODELS.register_module()
-class DualModalFusion(nn.Module):
-    """Fuses (M, C3) voxel features and (V h w, C2) pixel features at one site.
+class DualModalFusion(SymmetricFusion):
+    """The paper's DMF at one site.
 
     Keys, queries and values are `heads` heads of floor(C / heads) channels, and the softmax runs
     over the heads. A row with several pairs takes their mean, and one with none takes zeros.
     """
 
     def __init__(self, channels_3d: int, channels_2d: int, heads: int = 4) -> None:
-        super().__init__()
-        self.to_voxels = HeadAttention(channels_3d, channels_2d, heads)
-        self.to_pixels = HeadAttention(channels_2d, channels_3d, heads)
-
-    def forward(
-        self, voxels: Tensor, pixels: Tensor, pairs: Pairs, level: Level
-    ) -> tuple[Tensor, Tensor]:
-        return (
-            self.to_voxels(voxels, pixels, pairs.voxel, pairs.pixel, pairs.mean_per_voxel, level),
-            self.to_pixels(pixels, voxels, pairs.pixel, pairs.voxel, pairs.mean_per_pixel),
-        )
+        super().__init__(partial(HeadAttention, heads=heads), channels_3d, channels_2d)

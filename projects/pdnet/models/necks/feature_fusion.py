@@ -1,10 +1,13 @@
 """Fusion that carries features themselves between the modalities, where DMF carries weights."""
 
+from functools import partial
+
 import torch
 from mmdet3d.registry import MODELS
 from torch import Tensor, nn
 
-from pdnet.geometry.pairs import Pairs, gather_rows, segment_mean
+from pdnet.geometry.pairs import gather_rows, segment_mean
+from pdnet.models.necks.symmetric import SymmetricFusion
 from pdnet.sparse import Level, batch_norm_act
 
 KEY_CHANNELS = 16
@@ -41,18 +44,8 @@ class PairAttention(nn.Module):
 
 
 @MODELS.register_module()
-class FeatureFusion(nn.Module):
-    """Fuses (M, C3) voxel and (V h w, C2) pixel features, by messages of `width` channels."""
+class FeatureFusion(SymmetricFusion):
+    """Fuses one site, by messages of `width` channels."""
 
     def __init__(self, channels_3d: int, channels_2d: int, width: int = 64) -> None:
-        super().__init__()
-        self.to_voxels = PairAttention(channels_3d, channels_2d, width)
-        self.to_pixels = PairAttention(channels_2d, channels_3d, width)
-
-    def forward(
-        self, voxels: Tensor, pixels: Tensor, pairs: Pairs, level: Level
-    ) -> tuple[Tensor, Tensor]:
-        return (
-            self.to_voxels(voxels, pixels, pairs.voxel, pairs.pixel, pairs.weight, level),
-            self.to_pixels(pixels, voxels, pairs.pixel, pairs.voxel, pairs.weight),
-        )
+        super().__init__(partial(PairAttention, width=width), channels_3d, channels_2d)

@@ -19,14 +19,14 @@ from pdnet.models.precision import autocast
 from pdnet.models.segmentors.tally import Tally
 from pdnet.models.segmentors.tiles import Tile, plan_tiles
 from pdnet.models.staging import Staging
-from pdnet.sparse import dense_norms_on
+from pdnet.sparse import dense_norms_on, select_backend
 
 UNSEEN_WEIGHT = 1e-3
 """The vote of a pass whose views do not see a voxel, against 1 for a pass whose views do."""
 
 
 class SceneSegmentor(Base3DSegmentor):
-    """Base class: implement `extract_feat`, `encode_decode` and `losses`.
+    """Base class: set `backbone_3d`, and implement `extract_feat`, `encode_decode` and `losses`.
 
     Args:
         num_classes: The runner fills it in from the scene folder.
@@ -64,12 +64,14 @@ class SceneSegmentor(Base3DSegmentor):
 
     @abstractmethod
     def losses(self, inputs: Inputs, targets: Targets) -> dict[str, Tensor]:
-        """The loss terms."""
+        """The loss terms, computed without a wait for the device."""
 
     @property
     def capturable(self) -> bool:
-        """Whether a CUDA graph can hold `losses`: it takes padded inputs and never syncs."""
-        return False
+        """Whether a CUDA graph can hold `losses`, which takes a backend that pads its rows."""
+        device = self.data_preprocessor.device
+        triton = select_backend(self.backbone_3d.backend, device) == 'triton'
+        return device.type == 'cuda' and triton
 
     @contextmanager
     def computing(self, inputs: Inputs) -> Iterator[None]:

@@ -1,6 +1,5 @@
 """One stream of PD-Net: two branches, the fusion between them, and the total loss."""
 
-from collections.abc import Generator
 from typing import Any
 
 import torch
@@ -8,10 +7,10 @@ from mmdet3d.registry import MODELS
 from torch import Tensor, nn
 
 from pdnet.errors import InputError
+from pdnet.models.backbones.passes import Pass
 from pdnet.models.inputs import Inputs, PerModality, Targets
 from pdnet.models.layers import resize, to_map, to_rows
 from pdnet.models.segmentors.base import SceneSegmentor
-from pdnet.sparse import select_backend
 
 
 @MODELS.register_module()
@@ -51,7 +50,7 @@ class PDNet(SceneSegmentor):
         self.head_3d = _build(head_3d, in_channels=self.backbone_3d.out_channels, **classes)
         self.head_2d = _build(head_2d, in_channels=self.backbone_2d.out_channels, **classes)
         self.loss_seg = _build(loss_seg)
-        self.loss_consistency = loss_consistency and _build(loss_consistency)
+        self.loss_consistency = _build(loss_consistency) if loss_consistency else None
         self.loss_pseudo = _build(loss_pseudo or loss_seg)
         self.pseudo_weight = pseudo_weight
         self.neck = nn.ModuleList()
@@ -73,16 +72,10 @@ class PDNet(SceneSegmentor):
             self.sites.append((level, stride))
             self.neck.append(_build(neck, channels_3d=width_3d, channels_2d=width_2d))
 
-    @property
-    def capturable(self) -> bool:
-        device = self.data_preprocessor.device
-        triton = select_backend(self.backbone_3d.backend, device) == 'triton'
-        return device.type == 'cuda' and triton
-
     def extract_feat(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         """Run the branches in step, to (M, C3) and (V, C2, h, w) features."""
-        points = _Branch(self.backbone_3d.run(inputs.features, inputs.pyramid))
-        images = _Branch(self.backbone_2d.run(inputs.images))
+        points = Pass(self.backbone_3d.run(inputs.features, inputs.pyramid))
+        images = Pass(self.backbone_2d.run(inputs.images))
         for fuse, pairs, (index, _) in zip(self.neck, inputs.site_pairs, self.sites, strict=True):
             level = inputs.pyramid.levels[index]
             voxels, pixels = fuse(points.features, to_rows(images.features), pairs, level)
@@ -121,22 +114,3 @@ class PDNet(SceneSegmentor):
 
 def _build(config: dict, **defaults: int) -> Any:
     return MODELS.build(config, default_args=defaults)
-
-
-class _Branch:
-    """A branch that is paused at a fusion site, or has finished, with its features there."""
-
-    def __init__(self, steps: Generator[Tensor, Any, Tensor]) -> None:
-        self._steps, self._finished = steps, False
-        self.advance(None)
-
-    def advance(self, fused: Tensor | None) -> None:
-        try:
-            self.features = self._steps.send(fused)
-        except StopIteration as end:
-            self.features, self._finished = end.value, True
-
-    def finish(self) -> Tensor:
-        while not self._finished:
-            self.advance(self.features)
-        return self.features

@@ -17,7 +17,6 @@ from pdnet.models.layers import to_rows
 from pdnet.models.pseudo_labels import confident_labels
 from pdnet.models.segmentors.base import SceneSegmentor
 from pdnet.scenes import IGNORE
-from pdnet.sparse import select_backend
 
 
 class CameraBranch(BaseModule):
@@ -105,12 +104,6 @@ class ProtoTransfer(SceneSegmentor):
             preprocessor.label_stride = self.cameras.backbone_2d.stride
         preprocessor.keep_points = isinstance(self.backbone_3d, SPVCNNEncoder)
         preprocessor.serve(self.backbone_3d.build_pyramid, sites=())
-
-    @property
-    def capturable(self) -> bool:
-        device = self.data_preprocessor.device
-        triton = select_backend(self.backbone_3d.backend, device) == 'triton'
-        return device.type == 'cuda' and triton
 
     def extract_feat(self, inputs: Inputs) -> Tensor:
         """(M, C) features, in the space of the prototypes."""
