@@ -25,8 +25,14 @@ def write_benchmark_scenes(source: SceneFolder, root: Path, count: int, parts: i
     for index, row in enumerate(picks):
         pieces = [_part(source.scene(source.ids[pick]), slot, rng) for slot, pick in enumerate(row)]
         xyz, colour, labels, frames = zip(*pieces, strict=True)
-        points = dict(xyz=np.vstack(xyz), colour=np.vstack(colour), labels=np.hstack(labels))
-        write_scene(root, f'{index:03d}', frames=frames, **points)
+        write_scene(
+            root,
+            f'{index:03d}',
+            xyz=np.vstack(xyz),
+            colour=np.vstack(colour),
+            labels=np.hstack(labels),
+            frames=frames,
+        )
     write_split(root, 'train', (f'{index:03d}' for index in range(count)))
     return SceneFolder(root)
 

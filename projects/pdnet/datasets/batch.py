@@ -155,10 +155,9 @@ class SceneBatch:
 
 def _join(parts: list[Tensor]) -> Tensor:
     """`torch.cat`, straight into shared memory when a worker calls it."""
-    shape = (sum(map(len, parts)), *parts[0].shape[1:])
-    out = parts[0].new_empty(shape)
+    out = parts[0].new_empty(sum(map(len, parts)), *parts[0].shape[1:])
     if torch.utils.data.get_worker_info() is not None and out.numel():
-        out.set_(torch.UntypedStorage._new_shared(out.nbytes), 0, shape)
+        out.set_(torch.UntypedStorage._new_shared(out.nbytes), 0, out.shape, out.stride())
     return torch.cat(parts, out=out)
 
 

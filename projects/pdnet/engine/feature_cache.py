@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from hashlib import blake2b
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 import torch
@@ -31,9 +32,8 @@ class FeatureCache:
         self.dtype = dtype
 
     def __call__(self, encode: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
-        return torch.cat([self._entry(encode, image) for image in images.split(1)]).permute(
-            0, 3, 1, 2
-        )
+        entries = [self._entry(encode, image) for image in images.split(1)]
+        return torch.cat(entries).permute(0, 3, 1, 2)
 
     def _entry(self, encode: Callable[[Tensor], Tensor], image: Tensor) -> Tensor:
         path = self.folder / f'{_digest([image.permute(0, 2, 3, 1)])}.safetensors'
@@ -62,7 +62,7 @@ class FeatureCacheHook(Hook):
         self.folder = folder
 
     def before_train(self, runner: Runner) -> None:
-        model = student_of(runner)
+        model: Any = student_of(runner)
         encoder, device = model.backbone_2d.encoder, model.data_preprocessor.device
         if not (isinstance(encoder, TimmEncoder) and encoder.frozen):
             raise InputError('FeatureCacheHook needs a TimmEncoder with frozen=True')
@@ -79,5 +79,5 @@ class FeatureCacheHook(Hook):
 def _digest(tensors: Iterable[Tensor], text: str = '') -> str:
     digest = blake2b(text.encode(), digest_size=16)
     for tensor in tensors:
-        digest.update(tensor.contiguous().numpy())
+        digest.update(tensor.contiguous().numpy().data)
     return digest.hexdigest()

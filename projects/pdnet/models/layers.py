@@ -42,7 +42,7 @@ def resize_by_products(x: Tensor, size: tuple[int, ...], align_corners: bool) ->
 
 
 def norm_act(
-    x: Tensor, norm: nn.Module, residual: Tensor | None = None, relu: bool = True
+    x: Tensor, norm: nn.BatchNorm2d, residual: Tensor | None = None, relu: bool = True
 ) -> Tensor:
     """Normalise a map, add the residual and apply ReLU, in one pass where the device can."""
     skip = None if residual is None else to_rows(residual)

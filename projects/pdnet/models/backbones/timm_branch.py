@@ -27,6 +27,9 @@ class TimmEncoder(nn.Module):
         drop_path: The rate of stochastic depth in training.
     """
 
+    scale: Tensor  # with `shift`, from ImageNet's normalisation to the encoder's own
+    shift: Tensor
+
     def __init__(
         self,
         name: str,
@@ -49,7 +52,7 @@ class TimmEncoder(nn.Module):
         self.register_buffer('shift', shift[:, None, None], persistent=False)
         self.cache: Callable[[Callable[[Tensor], Tensor], Tensor], Tensor] | None = None
 
-    def _create(self, **options: object) -> Any:
+    def _create(self, **options: Any) -> Any:
         import timm  # here, because it takes a second
 
         if not timm.is_model(self.name) or ':' in self.name:  # a prefix would fetch a config
