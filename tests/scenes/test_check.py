@@ -1,4 +1,5 @@
 import argparse
+import io
 import json
 import shutil
 
@@ -6,8 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pdnet.cli import check
+from pdnet.cli import check, main
 from pdnet.scenes import FrameData, Scene, write_classes, write_scene
+from pdnet.scenes.alignment import Trial
 from pdnet.scenes.check import check_scene, diagnose
 from pdnet.scenes.pointfiles import point_table, write_ply
 
@@ -100,6 +102,20 @@ def test_depth_in_another_unit(room, change, cause):
     assert cause in problem
 
 
+def test_colours_that_agree_only_faintly_are_no_mistake(room):
+    shutil.rmtree(room / 'depth')
+    cloud = Scene(room).read_cloud()
+    colour = (cloud.colour + np.random.default_rng(0).normal(0, 100, cloud.colour.shape)).clip(
+        0, 255
+    )
+    write_ply(room / 'points.ply', point_table(cloud.xyz + cloud.origin, colour.astype(np.uint8)))
+    scene = Scene(room)
+    assert Trial(scene.read_cloud(), scene.frames, lifted=False).as_given.agreement < 0.4
+    assert check_scene(scene).problems == []
+    move_points(room, ALIGNMENT)
+    assert 'axis-aligned' in diagnose(Scene(room))[0]
+
+
 def test_cropped_images_are_no_mistake(room):
     for kind in ('color', 'depth', 'label'):
         change_images(room, kind, lambda image: image[:70, :96])
@@ -150,6 +166,14 @@ def test_the_command(root, room, tmp_path, capsys):
     for finding in ('points.ply: labels outside classes.txt: 5', '3.png: empty', "'absent' is not"):
         assert finding in printed
     assert json.loads((out / 'report.json').read_text())['scenes'][room.name]['points'] == 8000
+
+
+def test_names_print_in_any_locale(root, tmp_path, monkeypatch):
+    write_classes(root, ['地板', *'abcde'])
+    monkeypatch.setattr('sys.stdout', stream := io.TextIOWrapper(io.BytesIO(), 'cp1252'))
+    assert main(['check', str(root), f'--show-dir={tmp_path}']) == 0
+    stream.flush()
+    assert rb'\u5730\u677f' in stream.buffer.getvalue()
 
 
 def test_a_scene_without_images_is_diagnosed(room):

@@ -6,6 +6,7 @@ and OpenMMLab inside `run`, so that `--help` answers at once.
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 
@@ -29,6 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     args = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a name's letters
+        sys.stdout.reconfigure(errors='backslashreplace')
     try:
         return args.run(args) or 0
     except (InputError, OSError) as error:

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 from pdnet.cli import main
+from pdnet.cli.experiment import add_cfg_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,14 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar='DIR',
         help='default: %(default)s',
     )
-    parser.add_argument(
-        '--cfg-options',
-        nargs='+',
-        action='extend',
-        default=[],
-        metavar='KEY=VALUE',
-        help='override settings, such as train_cfg.max_iters=30',
-    )
+    add_cfg_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:

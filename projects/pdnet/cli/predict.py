@@ -1,10 +1,9 @@
 """Label new scenes with a checkpoint, and list those worth labelling by hand."""
 
 import argparse
-import sys
 from pathlib import Path
 
-from pdnet.cli.prepare import positive
+from pdnet.cli.prepare import positive, print_outcomes
 from pdnet.cli.test import TTA_COPIES
 
 _LISTED = 10
@@ -39,10 +38,7 @@ def run(args: argparse.Namespace) -> int:
     given = {name: value for name, value in settings.items() if value is not None}
     predictor = Predictor(args.checkpoint, args.device, **given)
     report = label_scenes(predictor, args.scenes, args.out, pictures=not args.no_pictures)
-    for note in report.notes:
-        print(f'note: {note}')
-    for scene_id, cause in report.failed.items():
-        print(f'failed: {scene_id}: {cause}', file=sys.stderr)
+    print_outcomes(report.notes, report.failed)
     print(f'{args.out}: {len(report.ranking)} scenes labelled, {len(report.failed)} failed')
     if report.ranking:
         print(f'Worth labelling next (all are in {args.out / "ranking.json"}):')

@@ -40,15 +40,19 @@ def run(args: argparse.Namespace) -> int:
     options = {'every': args.every} if 'every' in args else {}
     importer = import_module(f'pdnet.sources.{args.dataset}')
     report = importer.prepare(args.source, args.root, args.workers or usable_cores(), **options)
-    for note in report.notes:
-        print(f'note: {note}')
-    for scene_id, cause in report.failed.items():
-        print(f'failed: {scene_id}: {cause}', file=sys.stderr)
+    print_outcomes(report.notes, report.failed)
     print(
         f'{args.root}: {len(report.written)} scenes written, '
         f'{len(report.kept)} already there, {len(report.failed)} failed'
     )
     return 1 if report.failed else 0
+
+
+def print_outcomes(notes: list[str], failed: dict[str, str]) -> None:
+    for note in notes:
+        print(f'note: {note}')
+    for scene_id, cause in failed.items():
+        print(f'failed: {scene_id}: {cause}', file=sys.stderr)
 
 
 def positive(text: str) -> int:

@@ -21,6 +21,8 @@ _CELL = 8  # pixels; wide enough that a surface in view puts a point in most cel
 _MIN_SAMPLES = 30
 _FITS = 0.5  # the agreement that a sound scene exceeds
 _CERTAIN = 0.7  # the agreement that no mistake leaves
+_FAINT = 0.15  # the least agreement of colours that can show a scene to be sound
+_NUDGE = 0.25  # radians; turning the cameras by this much spoils a sound scene's fit
 _FARTHEST_VIEW = 500  # metres
 _OPENGL = np.diag([1.0, -1.0, -1.0, 1.0])
 
@@ -36,10 +38,13 @@ class Mistake:
     pose_scale: float = 1
     depth_scale: float = 1
     recentre: bool = False
+    turn: float = 0  # radians about the vertical
 
     def undo(self, frame: Frame) -> Frame:
         pose = np.linalg.inv(frame.pose) if self.invert else frame.pose.copy()
         pose[:3, 3] *= self.pose_scale
+        sin, cos = np.sin(self.turn), np.cos(self.turn)
+        pose[:2, :3] = np.array([[cos, -sin], [sin, cos]]) @ pose[:2, :3]
         size = _centred_size(frame) if self.recentre else frame.intrinsics_size or frame.size
         return replace(frame, pose=pose @ _OPENGL if self.opengl else pose, intrinsics_size=size)
 
@@ -89,12 +94,6 @@ class Fit:
         return self.agreement if self.samples >= _MIN_SAMPLES else 0
 
 
-def view_size(frame: Frame, width: int) -> Size:
-    """The frame's size, reduced if need be so that its longer side is `width`."""
-    scale = min(1, width / max(frame.size))
-    return max(1, round(frame.size[0] * scale)), max(1, round(frame.size[1] * scale))
-
-
 def link_views(xyz: np.ndarray, views: Sequence[View], occlusion: bool = True) -> Links:
     """The links that training would make between (N, 3) points and views of one size."""
     blank = np.zeros(views[0].image.shape[:2], np.float32)
@@ -113,14 +112,6 @@ def spread(count: int, at_most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, at_most)).round().astype(int)
 
 
-def usable_sample(cloud: Cloud, at_most: int) -> np.ndarray:
-    """Sorted indices of the usable points, or of a fixed random draw of them."""
-    usable = np.arange(len(cloud)) if cloud.usable is None else np.flatnonzero(cloud.usable)
-    if len(usable) <= at_most:
-        return usable
-    return np.sort(np.random.default_rng(0).choice(usable, at_most, replace=False))
-
-
 class Trial:
     """A few of a scene's frames and points, on which to try corrections.
 
@@ -132,9 +123,9 @@ class Trial:
     def __init__(self, cloud: Cloud, frames: Sequence[Frame], lifted: bool) -> None:
         frames = [frame for frame in frames if frame.depth_path] or frames
         self._frames = [frames[index] for index in spread(len(frames), _TRIAL_FRAMES)]
-        self._size = view_size(self._frames[0], _TRIAL_WIDTH)
+        self._size = self._frames[0].size_within(_TRIAL_WIDTH)
         self._views = [frame.read_view(self._size, cloud.origin) for frame in self._frames]
-        sample = usable_sample(cloud, _TRIAL_POINTS)
+        sample = cloud.sample(_TRIAL_POINTS)
         self._xyz, self._origin = cloud.xyz[sample], cloud.origin
         colour = cloud.colour[sample]
         self._colour = colour if (colour != colour[0]).any() else None
@@ -164,8 +155,18 @@ class Trial:
             ]
         if self.conclusive:
             ample = given.samples >= min(_MIN_SAMPLES, len(self._xyz) / 10)
-            return [] if ample and given.agreement >= _FITS else [_MISALIGNED]
+            return [] if ample and (given.agreement >= _FITS or self._peaks()) else [_MISALIGNED]
         return [] if self._lifted or given.in_view else [_OUT_OF_VIEW]
+
+    def _peaks(self) -> bool:
+        """Blur, exposure and blank walls keep real colours from agreeing well.
+
+        They still agree far better as given than with the cameras turned a little either way.
+        """
+        if self._has_depth or self.as_given.score < _FAINT:
+            return False
+        turned = (self._fit(Mistake('', turn=turn)).score for turn in (-_NUDGE, _NUDGE))
+        return self.as_given.score >= max(turned) + _FAINT
 
     def _off_centre_is_right(self) -> bool:
         """Cropped images have their principal point off centre, and fit that way."""
@@ -176,6 +177,7 @@ class Trial:
         # A sliver in view can agree by chance, the more easily where the evidence is weak.
         agreement, samples = (_FITS, _MIN_SAMPLES) if self.conclusive else (_CERTAIN, 300)
         agreement = max(agreement, self.as_given.score + 0.2)
+        samples = max(samples, round(self.as_given.score * self.as_given.samples / 2))
         fits = {
             mistake.cause: self._fit(mistake) for mistake in _MISTAKES if self._applies(mistake)
         }
@@ -227,17 +229,21 @@ class Trial:
         return _fit_depth(np.concatenate(lifted), views[1::2]) if len(views) > 1 else Fit()
 
 
+def _nearest(links: Links, among: np.ndarray) -> np.ndarray:
+    """Of these links, the nearest in each cell. A sample of points is too thin to hide the rest."""
+    order = among[np.argsort(links.depth.numpy()[among])]
+    return order[np.unique(links.cells(_CELL).numpy()[order], return_index=True)[1]]
+
+
 def _fit_depth(xyz: np.ndarray, views: Sequence[View]) -> Fit:
     """The share of image cells whose nearest point lies on the depth map."""
     links = link_views(xyz, views, occlusion=False)
-    depth, cell = links.depth.numpy(), links.cells(_CELL).numpy()
+    depth = links.depth.numpy()
     if not len(depth):
         return Fit()
     maps = np.stack([view.depth for view in views if view.depth is not None])
     measured = maps.ravel()[links.cells(1).numpy()] / 1000
-    order = np.flatnonzero(measured)
-    order = order[np.argsort(depth[order])]
-    nearest = order[np.unique(cell[order], return_index=True)[1]]
+    nearest = _nearest(links, np.flatnonzero(measured))
     errors = np.abs(depth[nearest] - measured[nearest])
     agreeing = errors <= 0.05 + 0.02 * measured[nearest]  # a sensor's noise grows with range
     agreement = agreeing.sum() / max(1, len(errors))
@@ -255,7 +261,8 @@ def _fit_colour(xyz: np.ndarray, colour: np.ndarray | None, views: Sequence[View
         again = np.flatnonzero(point[1:] == point[:-1])
         pair, group = (pixels[again], pixels[again + 1]), view[again] * len(views) + view[again + 1]
     else:
-        pair, group = (pixels, colour[point]), view
+        front = _nearest(links, np.arange(len(point)))
+        pair, group = (pixels[front], colour[point[front]]), view[front]
     first, second = (_centred(values, group) for values in pair)
     norm = np.sqrt((first**2).sum() * (second**2).sum())
     correlation = (first * second).sum() / norm if norm else 0

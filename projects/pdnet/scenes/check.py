@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from pdnet.errors import InputError
-from pdnet.scenes.alignment import Trial, link_views, spread, usable_sample, view_size
+from pdnet.scenes.alignment import Trial, link_views, spread
 from pdnet.scenes.cloud import Cloud
 from pdnet.scenes.frames import Frame
 from pdnet.scenes.images import ends_properly
@@ -126,8 +126,8 @@ def draw_overlay(cloud: Cloud, frames: list[Frame], occlusion: bool = True) -> I
 
     Depth maps are left out, since they would hide the very points that are out of place.
     """
-    xyz = cloud.xyz[usable_sample(cloud, _MAX_POINTS)]
-    size = view_size(frames[0], _PICTURE_WIDTH)
+    xyz = cloud.xyz[cloud.sample(_MAX_POINTS)]
+    size = frames[0].size_within(_PICTURE_WIDTH)
     panels = []
     for index in spread(len(frames), _PICTURE_FRAMES):
         view = replace(frames[index], depth_path=None).read_view(size, cloud.origin)
@@ -186,12 +186,12 @@ def _measure_frames(
     cloud: Cloud, frames: list[Frame], report: SceneReport, occlusion: bool
 ) -> list[Frame]:
     """Decode every image, count the points that are seen, and return the frames that are sound."""
-    xyz = cloud.xyz[usable_sample(cloud, _MAX_POINTS)]
+    xyz = cloud.xyz[cloud.sample(_MAX_POINTS)]
     seen = np.zeros(len(xyz), bool)
     sound, faults = [], []
     for frame in frames:
         try:
-            view = frame.read_view(view_size(frame, _VIEW_WIDTH), cloud.origin)
+            view = frame.read_view(frame.size_within(_VIEW_WIDTH), cloud.origin)
             if frame.has_label:
                 frame.read_label()
         except InputError as error:

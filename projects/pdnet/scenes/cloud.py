@@ -30,6 +30,13 @@ class Cloud:
     def __len__(self) -> int:
         return len(self.xyz)
 
+    def sample(self, at_most: int) -> np.ndarray:
+        """Sorted indices of the usable points, or of a fixed random draw of them."""
+        usable = np.arange(len(self)) if self.usable is None else np.flatnonzero(self.usable)
+        if len(usable) <= at_most:
+            return usable
+        return np.sort(np.random.default_rng(0).choice(usable, at_most, replace=False))
+
 
 def cloud_from_table(
     table: np.ndarray, path: Path, num_classes: int | None, labels: bool = True

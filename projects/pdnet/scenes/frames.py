@@ -50,6 +50,11 @@ class Frame:
         """Width and height of the stored colour image."""
         return images.image_size(self.colour_path)
 
+    def size_within(self, side: int) -> Size:
+        """`size`, reduced if need be so that the longer side is `side`."""
+        scale = min(1, side / max(self.size))
+        return max(1, round(self.size[0] * scale)), max(1, round(self.size[1] * scale))
+
     @property
     def has_label(self) -> bool:
         return self.label_path is not None

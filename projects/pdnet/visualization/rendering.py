@@ -26,9 +26,7 @@ def colours_of(labels: np.ndarray, palette: np.ndarray) -> np.ndarray:
 
 def read_picture(frame: Frame) -> np.ndarray:
     """A frame's image, no larger than suits a picture."""
-    scale = min(_LONGEST_SIDE / max(frame.size), 1)
-    width, height = (max(round(side * scale), 1) for side in frame.size)
-    return read_colour(frame.colour_path, (width, height))
+    return read_colour(frame.colour_path, frame.size_within(_LONGEST_SIDE))
 
 
 def overlay(image: np.ndarray, labels: np.ndarray, palette: np.ndarray) -> np.ndarray:
@@ -36,14 +34,6 @@ def overlay(image: np.ndarray, labels: np.ndarray, palette: np.ndarray) -> np.nd
     colours = colours_of(resize_nearest(labels, (image.shape[1], image.shape[0])), palette)
     grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
     return cv2.addWeighted(grey, 0.3, colours, 0.7, 0)
-
-
-def sample_rows(cloud: Cloud, most: int) -> np.ndarray:
-    """The indices of at most `most` usable points, drawn at random."""
-    rows = np.arange(len(cloud)) if cloud.usable is None else np.flatnonzero(cloud.usable)
-    if len(rows) <= most:
-        return rows
-    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
 @dataclass(frozen=True)
@@ -65,7 +55,7 @@ class CloudImage:
 def render_cloud(cloud: Cloud, frames: Sequence[Frame], size: tuple[int, int]) -> CloudImage:
     """Look down on a cloud, without its ceiling, from behind its first camera if it has one."""
     width, height = (side * _SUPERSAMPLING for side in size)
-    rows = sample_rows(cloud, _MOST_POINTS)
+    rows = cloud.sample(_MOST_POINTS)
     rows = rows[_below_ceiling(cloud.xyz[rows])]
     heading = np.arctan2(frames[0].pose[1, 2], frames[0].pose[0, 2]) if frames else 1.1
     tilt = np.radians(25 if len(frames) == 1 else 64)  # one view has nothing behind what it sees

@@ -13,12 +13,12 @@ from pdnet.errors import InputError
 from pdnet.palette import make_palette
 from pdnet.scenes import IGNORE, Cloud, Frame, Scene
 from pdnet.scenes.images import read_colour
-from pdnet.visualization.rendering import colours_of, overlay, sample_rows
+from pdnet.visualization.rendering import colours_of, overlay
 
 MOST_POINTS = 2_000_000
 MOST_FRAMES = 100
 
-_THUMBNAIL_WIDTH = 320
+_THUMBNAIL_SIDE = 320
 
 
 class Viewer:
@@ -49,7 +49,7 @@ class Viewer:
         except ImportError as error:
             raise InputError('the viewer needs viser: pip install viser') from error
         cloud, palette = scene.read_cloud(), make_palette(len(classes) or IGNORE)
-        rows = sample_rows(cloud, MOST_POINTS)
+        rows = cloud.sample(MOST_POINTS)
         self.layers = _layers(cloud, rows, palette, labels, confidence)
         frames = spread_frames(scene.frames, MOST_FRAMES)
         self.images = [_thumbnails(frame, palette, frame_labels or {}) for frame in frames]
@@ -127,7 +127,7 @@ def _layers(
 def _thumbnails(
     frame: Frame, palette: np.ndarray, predicted: Mapping[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
-    size = _THUMBNAIL_WIDTH, max(_THUMBNAIL_WIDTH * frame.size[1] // frame.size[0], 1)
+    size = frame.size_within(_THUMBNAIL_SIDE)
     images = dict(input=read_colour(frame.colour_path, size))
     if frame.has_label:
         images['truth'] = overlay(images['input'], frame.read_label(size), palette)
