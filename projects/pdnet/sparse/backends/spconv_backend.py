@@ -3,7 +3,7 @@
 Our layers own the weights, so this calls the functions that spconv's layers call.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +12,6 @@ import torch
 from spconv.core import ConvAlgo
 from spconv.pytorch import functional, ops
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 from pdnet.errors import InputError
@@ -58,12 +57,15 @@ class NativeMap:
     pairs: Tensor  # (2, offsets, rows): input rows and output rows
     counts: Tensor  # (offsets,)
     out_rows: int
-    submanifold: bool
-    inverse: bool = False
+    function: Callable[..., Tensor]  # spconv's for this kind of convolution
 
     def convolve(self, x: Tensor, weight: Tensor) -> Tensor:
         with torch.autocast('cpu', enabled=False):
-            return _NativeConv.apply(x.float(), _filters(weight, torch.float32), self).to(x.dtype)
+            out = self.function(
+                x.float(), _filters(weight, torch.float32), self.pairs, self.counts,
+                self.out_rows, ConvAlgo.Native,
+            )  # fmt: skip
+        return out.to(x.dtype)
 
 
 def build_levels(coords: Tensor, depth: int, stem_kernel: int, capacity: None) -> tuple[Level, ...]:
@@ -127,16 +129,16 @@ def _implicit_gemm_maps(coords: Tensor, scenes: int, shape: list[int], size: int
 
 def _native_maps(coords: Tensor, scenes: int, shape: list[int], size: int) -> tuple:
     """The twin of `_implicit_gemm_maps`."""
-    with _one_thread():
-        coarse, pairs, counts = ops.get_indice_pairs(
-            coords, scenes, shape, ConvAlgo.Native, **_geometry(size)
-        )
-    forward = NativeMap(pairs, counts, len(coarse), size != 2)
+    coarse, pairs, counts = ops.get_indice_pairs(
+        coords, scenes, shape, ConvAlgo.Native, **_geometry(size)
+    )
     if size != 2:
-        return (forward,)
+        return (NativeMap(pairs, counts, len(coords), functional.indice_subm_conv),)
+    down = NativeMap(pairs, counts, len(coarse), functional.indice_conv)
+    up = NativeMap(pairs, counts, len(coords), functional.indice_inverse_conv)
     children, parents = pairs[:, torch.arange(pairs.shape[2]) < counts[:, None]]
     parent = torch.empty_like(parents).index_put_((children,), parents)
-    return forward, NativeMap(pairs, counts, len(coords), False, inverse=True), parent, coarse
+    return down, up, parent, coarse
 
 
 def _filters(weight: Tensor, dtype: torch.dtype) -> Tensor:
@@ -157,35 +159,6 @@ def _one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-# spconv's own layers, which mmdet3d's backbones are made of, look these up on every call.
+# spconv looks these up on every call, for our maps and for the layers of mmdet3d's backbones.
 for _name in ('get_indice_pairs', 'indice_conv', 'indice_conv_backward'):
     setattr(ops, _name, _one_thread()(getattr(ops, _name)))
-
-
-class _NativeConv(torch.autograd.Function):
-    """spconv's own function, but on one thread in both directions."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, filters: Tensor, pairs: NativeMap) -> Tensor:
-        ctx.save_for_backward(x, filters)
-        ctx.pairs = pairs
-        with _one_thread():
-            return ops.indice_conv(
-                x, filters, pairs.pairs, pairs.counts, pairs.out_rows, pairs.inverse,
-                pairs.submanifold,
-            )  # fmt: skip
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        pairs = ctx.pairs
-        with _one_thread():
-            gradients = ops.indice_conv_backward(
-                *ctx.saved_tensors,
-                grad,
-                pairs.pairs,
-                pairs.counts,
-                pairs.inverse,
-                pairs.submanifold,
-            )
-        return *gradients, None
