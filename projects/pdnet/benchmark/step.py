@@ -34,11 +34,12 @@ class Workload:
 class StepTimer(Hook):
     """Times steps as the device finishes them, without making the host wait for it."""
 
-    priority = 'LOWEST'
+    priority = 'NORMAL'  # before the logger, which resets torch's record of peak memory
 
     def before_train(self, runner: Runner) -> None:
         self.on_gpu = runner.model.data_preprocessor.device.type == 'cuda'
         self.marks: list[Any] = []
+        self.peak_bytes = 0
         self.start = time.perf_counter()
 
     def after_train_iter(
@@ -50,6 +51,7 @@ class StepTimer(Hook):
             if self.on_gpu:
                 torch.cuda.reset_peak_memory_stats()  # cuDNN's search takes whatever is free
         if self.on_gpu:
+            self.peak_bytes = max(self.peak_bytes, torch.cuda.max_memory_allocated())
             self.marks.append(torch.cuda.Event(enable_timing=True))
             self.marks[-1].record()
         else:
@@ -62,7 +64,7 @@ class StepTimer(Hook):
             torch.cuda.synchronize()
         times = [a.elapsed_time(b) if self.on_gpu else 1000 * (b - a) for a, b in spans]
         low, median, high = statistics.quantiles(times, n=4, method='inclusive')
-        peak = torch.cuda.max_memory_allocated() / 1e6 if self.on_gpu else None
+        peak = self.peak_bytes / 1e6 if self.on_gpu else None
         return Timing(median, high - low, self.first_step_s, peak)
 
 
