@@ -3,12 +3,17 @@ import torch
 from mmengine.hooks import Hook
 
 from pdnet.engine.graphs import Replay
+from pdnet.models.preprocessor import ScenePreprocessor
 from tests.engine.test_plo import train
 from tests.support import build_runner, tiny_config
 
 pytestmark = pytest.mark.gpu
 
-LONGER = {'train_cfg.max_iters': 18, 'optim_wrapper.optimizer.lr': 0.002}
+LONGER = {
+    'model.backbone_3d.backend': 'triton',
+    'train_cfg.max_iters': 18,
+    'optim_wrapper.optimizer.lr': 0.002,
+}
 
 
 def test_a_replay_follows_new_values_and_new_shapes():
@@ -28,9 +33,8 @@ def test_graphed_training_gives_the_eager_losses(rooms, tmp_path):
         assert ours['loss_3d'] == pytest.approx(expected['loss_3d'], rel=0.005)
 
 
-def test_only_geometry_waits_for_the_device(rooms, tmp_path, monkeypatch):
-    from pdnet.models.preprocessor import ScenePreprocessor
-
+@pytest.mark.parametrize('backend', ['torch', 'triton'])
+def test_only_geometry_waits_for_the_device(backend, rooms, tmp_path, monkeypatch):
     def may_sync(*args, prepare=ScenePreprocessor._prepare, **kwargs):
         mode = torch.cuda.get_sync_debug_mode()
         torch.cuda.set_sync_debug_mode(0)
@@ -46,6 +50,7 @@ def test_only_geometry_waits_for_the_device(rooms, tmp_path, monkeypatch):
 
     monkeypatch.setattr(ScenePreprocessor, '_prepare', may_sync)
     options = {
+        'model.backbone_3d.backend': backend,
         'train_cfg': dict(max_iters=28, labelled_epochs=0),
         'default_hooks.logger.interval': 50,
     }
@@ -55,4 +60,4 @@ def test_only_geometry_waits_for_the_device(rooms, tmp_path, monkeypatch):
         runner.train()
     finally:
         torch.cuda.set_sync_debug_mode(0)
-    assert runner.iter == 28
+    assert (runner.iter, runner.train_loop.graphed) == (28, backend == 'triton')

@@ -4,6 +4,7 @@ A step is some 3,000 small kernels, and launching them takes the host longer tha
 to run them. A graph launches them all at once.
 """
 
+import gc
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -51,6 +52,9 @@ class Replay(Generic[R]):
 
     def _capture(self, arguments: tuple[Any, ...]) -> tuple[torch.cuda.CUDAGraph, list[Tensor], R]:
         self.captures += 1
+        # Garbage from an eager step can keep its autograd nodes alive. They belong to the default
+        # stream, and a backward pass that met one would end the capture.
+        gc.collect()
         graph, static = torch.cuda.CUDAGraph(), map_tensors(torch.clone, arguments)
         # The loader's thread pins memory meanwhile, which the default mode would take for an error.
         with torch.cuda.graph(graph, capture_error_mode='thread_local'):
