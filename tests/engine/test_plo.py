@@ -6,6 +6,7 @@ from mmengine.hooks import Hook
 
 from pdnet.scenes import IGNORE, SceneFolder
 from pdnet.scenes.pointfiles import read_point_table, write_ply
+from tests.engine.helpers import on_cpu
 from tests.support import build_runner, tiny_config
 
 
@@ -25,6 +26,7 @@ def train(root, work_dir, options=None):
     return runner, recorder
 
 
+@on_cpu
 def test_labels_of_unlabelled_scenes_change_no_loss(rooms, tmp_path):
     runner, clean = train(rooms, tmp_path / 'clean')
     folder = SceneFolder(shutil.copytree(rooms, tmp_path / 'rooms'))
@@ -37,6 +39,7 @@ def test_labels_of_unlabelled_scenes_change_no_loss(rooms, tmp_path):
     assert ['loss_3d_pseudo' in step for step in clean.outputs] == [False] * 4 + [True] * 2
 
 
+@on_cpu
 def test_the_teacher_labels_each_point_from_the_plain_scene(rooms, tmp_path):
     options = {
         'default_hooks.pseudo_labels': dict(augment=False, cross_modal=False, threshold=0.0),
