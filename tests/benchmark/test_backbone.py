@@ -1,21 +1,19 @@
 import pytest
 import torch
 
+from pdnet.benchmark import backbone, timing
 from tests.sparse.helpers import random_coords
 
 
 def test_measure_keeps_first_and_warm_up_calls_apart(monkeypatch):
-    from pdnet.benchmark import timing
-
     clock, durations = [0], iter([50, 40, 1, 9, 2, 3, 4])
     monkeypatch.setattr(timing.time, 'perf_counter', lambda: sum(clock))
     found = timing.measure(lambda: clock.append(next(durations)), torch.device('cpu'), 5, warmup=1)
     assert found == timing.Timing(3000, 2000, 50, None)
 
 
-@pytest.mark.parametrize('target', [('spconv', 'cpu')], indirect=True, ids=['spconv-cpu'])
-def test_a_peer_that_disagrees_is_an_error(target, monkeypatch):
-    from pdnet.benchmark import backbone
+def test_a_peer_that_disagrees_is_an_error(monkeypatch):
+    pytest.importorskip('spconv')
 
     def time_backbone(coords, setting, repeats):
         slow = setting.backend == 'spconv'
