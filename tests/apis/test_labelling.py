@@ -143,9 +143,20 @@ def test_a_second_run_replaces_its_own_files_only(predictor, room, tmp_path):
     scene = shutil.copytree(room, tmp_path / 'hall')
     label_scenes(predictor, scene, tmp_path / 'out', pictures=False)
     (tmp_path / 'out/hall/notes.txt').write_text('mine')
-    (scene / 'pose/1.txt').unlink()
+    (scene / 'color/1.png').unlink()
     report = label_scenes(predictor, [scene, scene], tmp_path / 'out', pictures=False)
-    assert report.notes == ['hall: 1 frames have no pose, and get no labels']
+    assert len(report.ranking) == 1
     assert {path.name for path in contents(tmp_path / 'out')} == {
         *('ranking.json', 'prediction.json', 'points.ply', '0.png', '2.png', 'notes.txt')
     }
+
+
+def test_a_frame_without_a_pose_is_labelled_from_its_image(predictor, room, tmp_path):
+    scene = shutil.copytree(room, tmp_path / 'scenes/hall')
+    (scene / 'pose/1.txt').write_text('-inf -inf -inf -inf\n' * 4)
+    report = label_scenes(predictor, scene.parent, tmp_path / 'out', pictures=False)
+    assert report.notes == ['hall: 1 frames have no pose, and are labelled from their image alone']
+    written, truth = (
+        np.asarray(Image.open(at / 'label/1.png')) for at in (tmp_path / 'out/hall', scene)
+    )
+    assert (written == truth)[truth != 255].mean() > 0.6

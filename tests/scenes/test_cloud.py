@@ -87,7 +87,7 @@ def test_ascii_ply_from_windows(ply):
 def test_las(tmp_path, name):
     path = save_las(tmp_path / name)
     assert_is_the_cloud(path, UTM)
-    np.testing.assert_array_equal(Scene(path).read_cloud().intensity, np.arange(200))
+    np.testing.assert_allclose(Scene(path).read_cloud().intensity, np.arange(200) / 255, 1e-6)
     assert_is_the_cloud(save_las(path, np.full(200, 9), LABELS, point_format=3), UTM)
     for unclassified in (0, 1):
         assert not Scene(save_las(path, np.full(200, unclassified))).has_labels
@@ -194,3 +194,12 @@ def test_a_damaged_or_unwritable_cache_changes_nothing(ply, cache_dir, monkeypat
     assert_is_the_cloud(ply)
     monkeypatch.setenv('PDNET_CACHE', str(ply / 'below a file'))
     assert_is_the_cloud(ply)
+
+
+@pytest.mark.parametrize(
+    ('stored', 'expected'),
+    [(np.uint16([0, 13107, 65535]), [0, 0.2, 1]), (np.float32([0, 0.25, 1.5]), [0, 0.25, 1.5])],
+)
+def test_counts_of_intensity_are_scaled_and_fractions_are_not(tmp_path, stored, expected):
+    pointfiles.write_ply(tmp_path / 'a.ply', pointfiles.point_table(np.eye(3), intensity=stored))
+    np.testing.assert_allclose(Scene(tmp_path / 'a.ply').read_cloud().intensity, expected, 1e-6)

@@ -206,6 +206,12 @@ def test_a_second_run_does_only_what_is_new(source, root):
     assert folder.split('gpc_labelled_20p') == [third]
 
 
+def test_a_download_of_one_split_says_what_is_missing(source, root):
+    files.write_download(source, 'raw', files.VAL_IDS)
+    (note,) = (note for note in scannet.prepare(source, root).notes if 'there is no' in note)
+    assert str(root / 'splits/train.txt') in note
+
+
 def test_workers_give_the_same_files(source, tmp_path):
     files.write_download(source, 'raw', (ID, OTHER))
     trees = []

@@ -62,8 +62,10 @@ def label_scenes(
             report.notes.append(
                 f'{scene.id}: {unusable:,} points are not finite or far out, and have confidence 0'
             )
-        if lost := scene.lost_frames:
-            report.notes.append(f'{scene.id}: {len(lost)} frames have no pose, and get no labels')
+        if prediction.frames and (lost := len(scene.unposed.frames)):
+            report.notes.append(
+                f'{scene.id}: {lost} frames have no pose, and are labelled from their image alone'
+            )
         if prediction.frames and prediction.disagreement is None:
             report.notes.append(f'{scene.id}: no frame sees a point; `pdnet check` can say why')
     report.ranking.sort(key=lambda rank: (rank.has_labels, -rank.need))
@@ -77,11 +79,11 @@ def find_scenes(paths: Iterable[str | Path]) -> list[Scene]:
     """The scenes at these paths, each once. Two that would share an output folder are an error."""
     found: dict[str, Scene] = {}
     for path in map(Path, paths):
-        members = [path]
-        if (path / 'scenes').is_dir():
-            members = [path / 'scenes' / scene_id for scene_id in scene_ids(path)]
+        members, root = [path], path.parent if path.name == 'scenes' else path
+        if (root / 'scenes').is_dir():
+            members = [root / 'scenes' / scene_id for scene_id in scene_ids(root)]
         if not members:
-            raise InputError(f'{path / "scenes"}: no scenes; each needs a folder of its own here')
+            raise InputError(f'{root / "scenes"}: no scenes; each needs a folder of its own here')
         for scene in map(Scene, members):
             first = found.setdefault(scene.id.casefold(), scene)
             if not first.path.samefile(scene.path):

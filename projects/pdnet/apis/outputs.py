@@ -125,7 +125,7 @@ def _write_las(path: Path, source: Path, prediction: Prediction, palette: np.nda
 def _write_frames(
     folder: Path, scene: Scene, prediction: Prediction, palette: np.ndarray, pictures: bool
 ) -> None:
-    for frame in scene.frames if prediction.frames else ():
+    for frame in scene.frames + scene.unposed.frames if prediction.frames else ():
         labels = prediction.frames[frame.name]
         (folder / 'label').mkdir(exist_ok=True)
         (folder / 'label' / f'{frame.name}.png').write_bytes(encode_png(labels))

@@ -108,10 +108,13 @@ class Predictor:
         frames = result.pred_frames.packed if result.pred_frames else {}
         if 0 < len(frames) < len(scene.frames):  # the config scores only some frames
             frames = self._run(self._all_frames, scene).pred_frames.packed | frames
+        names = [frame.name for frame in scene.frames + scene.unposed.frames]
+        if scene.unposed.frames and isinstance(self.model, SceneSegmentor):
+            frames = self._run(self._all_frames, scene.unposed).pred_frames.packed | frames
         return Prediction(
             result.pred_pts_seg.pts_semantic_mask.byte().cpu().numpy(),
             _confidence(result).cpu().numpy(),
-            LabelImages({f.name: frames[f.name] for f in scene.frames} if frames else {}),
+            LabelImages({name: frames[name] for name in names} if frames else {}),
             result.get('disagreement'),
         )
 

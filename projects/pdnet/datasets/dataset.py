@@ -68,7 +68,10 @@ class SceneDataset(_FolderDataset):
         split = split or default_test_split(folder)
         ids = split_ids(folder, split)
         if not ids:
-            raise InputError(f'{data_root} has no scenes in its {split} split')
+            raise InputError(
+                f'{data_root} has no scenes in its {split} split; list some in '
+                f'splits/{split}.txt, or choose another with --split, such as train'
+            )
         super().__init__(folder, ids, len(ids), pipeline)
         self.metainfo['split'] = split
 

@@ -4,37 +4,20 @@ from pathlib import Path
 
 import numpy as np
 
-from pdnet.scenes import IGNORE, Cloud, Frame, Scene
-from pdnet.scenes.frames import COLOUR_SUFFIXES, frame_files
+from pdnet.scenes import Frame, Scene
 from pdnet.scenes.images import resize_nearest
-from pdnet.scenes.write import UNPOSED, encode_png, write_lines
+from pdnet.scenes.write import encode_png, write_lines
 from pdnet.sources import nuscenes, semantickitti
 from pdnet.sources.scannet import NYU40_IDS
 from pdnet.sources.scannet.importer import BENCHMARK_STRIDE
 from pdnet.sources.scannet.recordings import SCORING_SIZE
 
 
-class UnposedImages(Scene):
-    """A scene's images whose pose was lost, which the image branch has to label alone.
-
-    They make a scene of one point, which lies behind every camera.
-    """
-
-    @property
-    def frames(self) -> list[Frame]:
-        paths = frame_files(self.path / UNPOSED, COLOUR_SUFFIXES).values()
-        return [Frame(path.stem, np.eye(4), np.eye(3), path) for path in paths]
-
-    def read_cloud(self, labels: bool = True) -> Cloud:
-        xyz, colour = np.zeros((1, 3), np.float32), np.zeros((1, 3), np.uint8)
-        return Cloud(xyz, np.array([0, 0, -1.0]), colour, None, np.full(1, IGNORE, np.uint8))
-
-
 def submission_frames(scene: Scene) -> list[Frame]:
     """The frames whose labels the scene's benchmark asks for, if it has one."""
     if scene.meta.get('benchmark') != 'scannet' or scene.meta.get('renumbered'):
         return []
-    numbered = (f for f in scene.frames + UnposedImages(scene.path).frames if f.name.isdecimal())
+    numbered = (f for f in scene.frames + scene.unposed.frames if f.name.isdecimal())
     return [frame for frame in numbered if int(frame.name) % BENCHMARK_STRIDE == 0]
 
 

@@ -11,7 +11,7 @@ from mmdet3d.structures import Det3DDataSample
 from mmengine.hooks import Hook
 from mmengine.runner import Runner
 
-from pdnet.evaluation.submission import UnposedImages, submission_frames, write_submission
+from pdnet.evaluation.submission import submission_frames, write_submission
 from pdnet.scenes import Scene
 
 
@@ -42,8 +42,8 @@ class SubmissionHook(Hook):
 
 def _label_unposed(runner: Runner, scene: Scene) -> Any:
     """The labels, by name, of the benchmark's frames that have no pose."""
-    images, loader = UnposedImages(scene.path), runner.test_dataloader
-    if not images.frames:
+    images, loader = scene.unposed, runner.test_dataloader
+    if not (images.frames and submission_frames(scene)):
         return {}
     item = loader.dataset.pipeline(dict(scene=images, labelled=False, rng=np.random.default_rng(0)))
     (sample,) = runner.model.test_step(loader.collate_fn([item]))

@@ -23,7 +23,7 @@ class Cloud:
     xyz: np.ndarray  # (N, 3) float32, metres
     origin: np.ndarray  # (3,) float64
     colour: np.ndarray  # (N, 3) uint8, mid grey where the file has none
-    intensity: np.ndarray | None  # (N,) float32, in the file's unit
+    intensity: np.ndarray | None  # (N,) float32, from 0 to 1 if the file has counts
     labels: np.ndarray  # (N,) uint8, IGNORE for none
     usable: np.ndarray | None = None  # (N,) bool, False if not finite or far out; None if all are
 
@@ -59,9 +59,7 @@ def cloud_from_table(
         xyz=xyz,
         origin=origin,
         colour=_colour(table) if set(RGB) <= set(names) else np.full(xyz.shape, _GREY, np.uint8),
-        intensity=np.nan_to_num(table['intensity'].astype(np.float32), False, 0, 0, 0)
-        if 'intensity' in names
-        else None,
+        intensity=_intensity(table) if 'intensity' in names else None,
         labels=checked_labels(table['label'], num_classes, path)
         if labels and 'label' in names
         else np.full(len(xyz), IGNORE, np.uint8),
@@ -94,6 +92,15 @@ def _median_point(table: np.ndarray, path: Path) -> np.ndarray:
             middle = points.shape[1] // 2
             return np.partition(points, middle, axis=1)[:, middle].copy()
     raise InputError(f'{path}: no point has finite coordinates')
+
+
+def _intensity(table: np.ndarray) -> np.ndarray:
+    """Whole numbers, which are all that LAS can hold, are taken as 8-bit or 16-bit counts."""
+    values = np.nan_to_num(table['intensity'].astype(np.float32), False, 0, 0, 0)
+    peak = values.max()
+    if peak > 1 and (values == np.rint(values)).all():
+        values /= 255 if peak <= 255 else max(peak, 65535)
+    return values
 
 
 def _colour(table: np.ndarray) -> np.ndarray:

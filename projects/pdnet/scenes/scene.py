@@ -10,13 +10,14 @@ import numpy as np
 
 from pdnet.errors import InputError
 from pdnet.scenes.cloud import Cloud, cloud_from_table
-from pdnet.scenes.frames import Frame, find_frames
+from pdnet.scenes.frames import COLOUR_SUFFIXES, Frame, find_frames, frame_files
 from pdnet.scenes.images import read_label
 from pdnet.scenes.lifting import lift_cloud
 from pdnet.scenes.limits import IGNORE
 from pdnet.scenes.pointfiles import POINT_SUFFIXES, read_point_table
 from pdnet.scenes.sweeps import Sweep
 from pdnet.scenes.text import check_id, read_classes, read_ids, read_meta
+from pdnet.scenes.write import UNPOSED
 
 
 class Scene:
@@ -76,8 +77,16 @@ class Scene:
 
     @property
     def lost_frames(self) -> list[str]:
-        """The names of the images that are skipped, because their pose is absent or not finite."""
+        """The names of the images in `color/` whose pose is absent or not finite."""
         return self._frames[1]
+
+    @cached_property
+    def unposed(self) -> 'Scene':
+        """The images without a pose, as a scene that an image branch can label on its own."""
+        lost = set(self.lost_frames)
+        colours = frame_files(self.path / 'color', COLOUR_SUFFIXES).values() if lost else ()
+        apart = frame_files(self.path / UNPOSED, COLOUR_SUFFIXES).values()
+        return _Unposed(self.path, [*(path for path in colours if path.stem in lost), *apart])
 
     @cached_property
     def has_labels(self) -> bool:
@@ -112,6 +121,18 @@ class Scene:
             case [int(width), int(height)] if min(width, height) > 0:
                 return find_frames(self.path, self.num_classes, (width, height))
         raise InputError(f'{self.path / "meta.json"}: intrinsics_size must be [width, height]')
+
+
+class _Unposed(Scene):
+    """Images, and one point that lies behind all their cameras."""
+
+    def __init__(self, path: Path, colours: list[Path]) -> None:
+        super().__init__(path)
+        self._frames = [Frame(each.stem, np.eye(4), np.eye(3), each) for each in colours], []
+
+    def read_cloud(self, labels: bool = True) -> Cloud:
+        xyz, colour = np.zeros((1, 3), np.float32), np.zeros((1, 3), np.uint8)
+        return Cloud(xyz, np.array([0, 0, -1.0]), colour, None, np.full(1, IGNORE, np.uint8))
 
 
 class SceneFolder:

@@ -33,7 +33,7 @@ def prepare(source: Path, root: Path, workers: int = 1, every: int | None = None
     """
     scans = find_scans(source)
     if not scans:
-        cause = 'no ScanNet scans here' if source.is_dir() else 'no such folder'
+        cause = 'no ScanNet scans here' if source.is_dir() else 'not a folder'
         raise InputError(f'{source}: {cause}; expected names such as scans/scene0000_00')
     splits = {name: read_ids(DATA / f'scannet_{name}.txt') for name in ('train', 'val', 'test')}
     hidden = set(splits['test'])
@@ -142,6 +142,13 @@ def _gaps(root: Path, ids: list[str], splits: dict[str, list[str]]) -> list[str]
     if set().union(*splits.values()) - set(ids):
         counts = (f'{len(set(ids) & set(s))} of {len(s)} {name}' for name, s in splits.items())
         notes.append(f'a partial copy: {", ".join(counts)} scans')
+    if notes and any((root / 'splits').glob('*.txt')):
+        for name, effect in (('train', 'train on'), ('val', 'score')):
+            if not (path := root / 'splits' / f'{name}.txt').exists():
+                notes.append(
+                    f'there is no {name} scan to {effect}; move some ids to {path}, '
+                    f'or delete {path.parent} to get a seeded split'
+                )
     public = {
         scan_id: root / 'scenes' / scan_id for scan_id in ids if scan_id not in splits['test']
     }
