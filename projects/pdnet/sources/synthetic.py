@@ -97,7 +97,7 @@ def write_building(
     def frames() -> Iterator[FrameData]:
         for number, (index, view) in enumerate(product(range(rooms), range(views))):
             shot = shots[index % len(shots)][view]
-            pose = shot.pose.copy()
+            pose = np.array(shot.pose)
             pose[:3, 3] += places[index]
             yield FrameData(str(number), shot.colour, pose, shot.depth if depth else None)
 
