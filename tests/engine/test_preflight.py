@@ -43,6 +43,13 @@ def test_labels_outside_the_classes_are_counted(own_rooms, tmp_path, monkeypatch
         run(own_rooms, tmp_path / 'run', NEVER_STEPS | {'train_dataloader.num_workers': workers})
 
 
+def test_inverted_poses_are_refused_with_their_cause(own_rooms, tmp_path):
+    for pose in own_rooms.glob('scenes/*/pose/*'):
+        np.savetxt(pose, np.linalg.inv(np.loadtxt(pose)))
+    with pytest.raises(InputError, match=r'link to no image.*inver'):
+        run(own_rooms, tmp_path / 'run', NEVER_STEPS)
+
+
 def test_poses_that_see_nothing_are_refused(own_rooms, tmp_path):
     for pose in own_rooms.glob('scenes/*/pose/*'):
         pose.write_text('1 0 0 0\n0 1 0 0\n0 0 1 50\n0 0 0 1\n')

@@ -1,5 +1,6 @@
 """Checks that run before the first step, so that a fault does not cost a long run."""
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,7 @@ class _Trial(Dataset[str]):
 
 @HOOKS.register_module()
 class LinkCheckHook(Hook):
-    """Refuses to train when the views see none of the points, as happens with wrong poses.
+    """Refuses to train when no scene's points line up with its views, as with wrong poses.
 
     Args:
         scenes: How many training scenes with frames to try.
@@ -86,23 +87,26 @@ class LinkCheckHook(Hook):
 
     @torch.no_grad()
     def before_train(self, runner: Runner) -> None:
+        if runner.resumed_from is not None:
+            return
         dataset = runner.train_dataloader.dataset
         preprocessor: Any = student_of(runner).data_preprocessor
         order = np.random.default_rng(0).permutation(len(dataset)).tolist()
-        tried = []
-        for place in (place for place in order if dataset.scenes[place].frames):
-            batch = preprocessor.upload(dataset[place]['inputs'])
-            if len(preprocessor.link(batch).point) > MIN_SEEN_SHARE * len(batch.xyz):
+        faults = []
+        for place in islice(
+            (place for place in order if dataset.scenes[place].frames), self.scenes
+        ):
+            scene, batch = dataset.scenes[place], preprocessor.upload(dataset[place]['inputs'])
+            linked = len(preprocessor.link(batch).point) > MIN_SEEN_SHARE * len(batch.xyz)
+            causes = diagnose(scene)  # wrong poses can still link a floor
+            if linked and not causes:
                 return
-            tried.append(dataset.scenes[place])
-            if len(tried) == self.scenes:
-                break
-        if not tried:
+            faults.append(f'{scene.id}: {"; ".join(causes) or "its views see almost no point"}')
+        if not faults:
             raise InputError(
                 'no training scene has a usable frame. `pdnet check` shows what is missing.'
             )
-        causes = '; '.join(diagnose(tried[0])) or 'its views see almost none of its points'
         raise InputError(
-            f'the training scenes link to no image. In {tried[0].id}: {causes}. '
-            '`pdnet check` shows every scene.'
+            f'the training scenes link to no image, or link wrongly. In {faults[0]}. `pdnet check` '
+            'shows every scene; if its pictures look right, set default_hooks.links=None.'
         )
