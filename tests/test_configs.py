@@ -83,3 +83,11 @@ def test_model_a_keeps_all_labels_of_a_teacher_that_is_the_student(rooms, tmp_pa
     runner.train()
     assert steps.logs[1]['kept_3d'] == steps.logs[1]['kept_2d'] == 1
     torch.testing.assert_close(*(list(m.parameters()) for m in (teacher_of(runner), runner.model)))
+
+
+@pytest.mark.parametrize(('epochs', 'steps'), [(1, 800), (1000, 4000), (10_000, 20_000)])
+def test_the_custom_schedule_follows_the_data_within_its_limits(epochs, steps, rooms, tmp_path):
+    cfg = small_config('pdnet_plus_custom', rooms, tmp_path)
+    cfg.train_dataloader.batch_size = 3  # two steps an epoch
+    cfg.train_cfg.update(labelled_epochs=epochs, mixed_epochs=epochs, max_iters=None)
+    assert build_runner(cfg).train_loop.max_iters == steps

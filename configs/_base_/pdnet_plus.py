@@ -1,20 +1,16 @@
-# PD-Net+: DINOv2 as the image branch, fusion of features, and a student that sees harder inputs.
+# PD-Net+ with a frozen DINOv2, as chosen on NYUv2's validation frames. It is light enough for a CPU.
 _base_ = ['runtime.py', 'scenes.py']
 
 model = dict(
     type='PDNet',
-    data_preprocessor=dict(
-        type='ScenePreprocessor',
-        voxel_size=0.05,
-        features=('colour', 'height', 'normal'),
-        label_stride=2,
-    ),
+    data_preprocessor=dict(type='ScenePreprocessor', voxel_size=0.05, label_stride=2),
     backbone_3d=dict(
         type='PDMinkUNet',
         backend='auto',
+        stem_channels=16,
         stem_kernel=3,
-        channels=(96, 96, 128, 192, 128, 96, 96, 64),
-        blocks=(1,) * 8,
+        channels=(64, 64, 96, 64, 48, 32),
+        blocks=(1,) * 6,
         fusion_sites=('enc1', 'dec0'),
     ),
     backbone_2d=dict(
@@ -25,40 +21,41 @@ model = dict(
             pretrained='timm/vit_base_patch14_reg4_dinov2.lvd142m',
             size=(448, 336),
             layers=(5, 8, 11),
+            frozen=True,
         ),
-        channels=(256, 128, 64),
-        dropout=0.2,
+        channels=(192, 64),
+        detail_channels=16,
     ),
-    neck=dict(type='FeatureFusion'),
+    neck=dict(type='FeatureFusion', width=32),
     head_3d=dict(type='VoxelHead'),
     head_2d=dict(type='PixelHead', channels=64, kernel_size=1),
-    loss_seg=dict(type='SegmentationLoss', lovasz_weight=1.0),
+    loss_seg=dict(type='SegmentationLoss', lovasz_weight=1.0, balance=0.75),
+    # Balancing pseudo labels too would feed the teacher's false rare classes back to it.
+    loss_pseudo=dict(type='SegmentationLoss'),
     loss_consistency=dict(type='ConsistencyLoss', loss_weight=1.0),
 )
 
+# Images are not augmented, so that the frozen encoder's features can be cached.
 train_dataloader = dict(
+    batch_size=4,
     dataset=dict(
         pipeline=[
             dict(type='LoadScene', image_size=(320, 240), views=3, candidates=12, training=True),
             dict(type='RandomMotion'),
-            dict(type='RandomMirrorViews'),
-            dict(type='RandomZoom'),
-            dict(type='RandomColourJitter'),
-            dict(type='RandomMix', scenes=0.5, patches=0.5, unfused=0.1),
+            dict(type='RandomColourJitter', images=False),
+            dict(type='RandomMix', unfused=0.1),
         ]
-    )
+    ),
 )
 
 default_hooks = dict(
+    features=dict(type='FeatureCacheHook'),
     teacher=dict(type='EMATeacherHook', momentum=0.99, tested='teacher'),
     pseudo_labels=dict(type='PLOHook', threshold=0.9, cross_modal=False, augment=False),
 )
-train_cfg = dict(type='SemiSupervisedTrainLoop', labelled_epochs=10, mixed_epochs=40)
-
-_blocks = {f'encoder.net.blocks.{i}.': dict(lr_mult=0.03 * 0.85 ** (11 - i)) for i in range(12)}
+train_cfg = dict(type='SemiSupervisedTrainLoop', labelled_epochs=25, mixed_epochs=25)
 optim_wrapper = dict(
     constructor='GroupedOptimWrapperConstructor',
-    optimizer=dict(type='AdamW', lr=1e-3, weight_decay=0.05),
-    paramwise_cfg=dict(custom_keys={'backbone_2d.encoder': dict(lr_mult=0.004), **_blocks}),
+    optimizer=dict(type='AdamW', lr=5e-3, weight_decay=0.05),
 )
 param_scheduler = dict(type='WarmupPolyLR', warmup=0.05, power=1.0, by_epoch=False)

@@ -52,7 +52,7 @@ def test_no_step_mixes_devices_or_precisions_or_waits_after_geometry(name, rooms
         with model.computing(inputs):
             assert {x.dtype for x in tensors_of(model.extract_feat(inputs))} == {torch.bfloat16}
         if targets.pseudo is not None:
-            hook = PLOHook(adaptive=True)
+            hook = PLOHook()
             hook.teacher = model.eval()
             assert hook.label(inputs).voxels.shape == targets.pseudo.voxels.shape
 

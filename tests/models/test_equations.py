@@ -12,8 +12,6 @@ from pdnet.models.losses.segmentation import cross_entropy, lovasz_softmax
 from pdnet.models.necks.dmf import DualModalFusion
 from pdnet.models.necks.feature_fusion import MAX_SCORE, FeatureFusion
 from pdnet.models.pseudo_labels import (
-    adaptive_thresholds,
-    confident_labels,
     optimise_pixel_labels,
     optimise_voxel_labels,
 )
@@ -122,13 +120,6 @@ def test_equation_6(pairs, probs):
         agreed = near and torch.stack(near).mean(0).argmax() == own.argmax()
         expected.append(own.argmax().item() if agreed or own.max() > 0.8 else IGNORE)
     assert optimise_pixel_labels(probs, pairs, 0.8, window=3).tolist() == expected
-
-
-def test_adaptive_thresholds_keep_the_surer_labels_of_a_doubted_class():
-    probs = torch.tensor([[1.0, 0, 0], [0.6, 0.4, 0], [0.2, 0.7, 0.1], [0.3, 0.5, 0.2]])
-    thresholds = adaptive_thresholds(probs, 0.8)
-    torch.testing.assert_close(thresholds, torch.tensor([0.8, 0.6, 0]))
-    assert confident_labels(probs, thresholds).tolist() == [0, IGNORE, 1, IGNORE]
 
 
 def test_losses_against_labels_match_their_references(probs):

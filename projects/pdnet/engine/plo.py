@@ -16,7 +16,6 @@ from pdnet.engine.teacher import teacher_of
 from pdnet.errors import InputError
 from pdnet.models.inputs import Inputs, PerModality
 from pdnet.models.pseudo_labels import (
-    adaptive_thresholds,
     confident_labels,
     optimise_pixel_labels,
     optimise_voxel_labels,
@@ -35,7 +34,6 @@ class PLOHook(Hook):
 
     Args:
         threshold: The paper's t_conf.
-        adaptive: Lower it for the classes that the teacher is less sure of, batch by batch.
         cross_modal: Also keep the labels that the other modality agrees with (Eq. 5 and 6).
         keep_unpaired: Keep confident labels of voxels that no view sees, which the paper leaves
             open.
@@ -47,7 +45,6 @@ class PLOHook(Hook):
     def __init__(
         self,
         threshold: float = 0.9,
-        adaptive: bool = False,
         cross_modal: bool = True,
         keep_unpaired: bool = True,
         window: int = 5,
@@ -56,7 +53,6 @@ class PLOHook(Hook):
         if window % 2 == 0:
             raise InputError(f"PLOHook's window must be odd, not {window}")
         self.threshold = threshold
-        self.adaptive = adaptive
         self.cross_modal = cross_modal
         self.keep_unpaired = keep_unpaired
         self.window = window
@@ -85,14 +81,11 @@ class PLOHook(Hook):
     def label(self, inputs: Inputs) -> PerModality:
         """The teacher's labels of voxels and pixels, with `IGNORE` for those deleted."""
         probs = map_tensors(Tensor.exp, self.teacher.log_probabilities(inputs))
-        limit = (
-            adaptive_thresholds(probs.pixels, self.threshold) if self.adaptive else self.threshold
-        )
         if not self.cross_modal:
-            return map_tensors(lambda each: confident_labels(each, limit), probs)
+            return map_tensors(lambda each: confident_labels(each, self.threshold), probs)
         return PerModality(
-            optimise_voxel_labels(probs, inputs.pairs, limit, self.keep_unpaired),
-            optimise_pixel_labels(probs, inputs.pairs, limit, self.window),
+            optimise_voxel_labels(probs, inputs.pairs, self.threshold, self.keep_unpaired),
+            optimise_pixel_labels(probs, inputs.pairs, self.threshold, self.window),
         )
 
 

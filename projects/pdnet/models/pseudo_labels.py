@@ -10,23 +10,14 @@ from pdnet.models.layers import to_map, to_rows
 from pdnet.scenes import IGNORE
 
 
-def confident_labels(probs: Tensor, threshold: float | Tensor) -> Tensor:
-    """The most probable class where it is above `threshold`, which may be (K,); else `IGNORE`."""
+def confident_labels(probs: Tensor, threshold: float) -> Tensor:
+    """The most probable class where it is above `threshold`, else `IGNORE`."""
     confidence, label = probs.max(1)
-    limit = threshold[label] if isinstance(threshold, Tensor) else threshold
-    return label.masked_fill_(confidence <= limit, IGNORE)
-
-
-def adaptive_thresholds(probs: Tensor, threshold: float) -> Tensor:
-    """(K,) `threshold`, lowered for each class by how much less sure it is than the surest one."""
-    confidence, label = probs.max(1)
-    chosen = label == torch.arange(probs.shape[1], device=label.device)[:, None]
-    means = (chosen * confidence).sum(1) / chosen.sum(1).clamp(min=1)
-    return threshold * means / means.max()
+    return label.masked_fill_(confidence <= threshold, IGNORE)
 
 
 def optimise_voxel_labels(
-    probs: PerModality, pairs: Pairs, threshold: float | Tensor, keep_unpaired: bool = True
+    probs: PerModality, pairs: Pairs, threshold: float, keep_unpaired: bool = True
 ) -> Tensor:
     """Eq. 5: keep a voxel's label if the mean of its pixels agrees, or if it is confident.
 
@@ -38,7 +29,7 @@ def optimise_voxel_labels(
 
 
 def optimise_pixel_labels(
-    probs: PerModality, pairs: Pairs, threshold: float | Tensor, window: int = 5
+    probs: PerModality, pairs: Pairs, threshold: float, window: int = 5
 ) -> Tensor:
     """Eq. 6: keep a pixel's label if the projected voxels agree, or if it is confident.
 
@@ -51,7 +42,7 @@ def optimise_pixel_labels(
     return _agreed_or_confident(probs.pixels, votes, threshold)
 
 
-def _agreed_or_confident(probs: Tensor, votes: Tensor, threshold: float | Tensor) -> Tensor:
+def _agreed_or_confident(probs: Tensor, votes: Tensor, threshold: float) -> Tensor:
     """Rows of `votes` that are all zero cast no vote."""
     label = probs.argmax(1)
     strength, vote = votes.max(1)

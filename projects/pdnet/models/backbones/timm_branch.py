@@ -103,7 +103,6 @@ class DetailDecoder(nn.Module):
         encoder: Config of a `TimmEncoder`.
         channels: Widths at stride 8, at stride 4 and, if there is a third, at stride 2.
         detail_channels: Width of the shallow network.
-        dropout: The share of the encoder's channels that training drops from each view.
     """
 
     def __init__(
@@ -111,12 +110,10 @@ class DetailDecoder(nn.Module):
         encoder: dict,
         channels: Sequence[int] = (256, 128),
         detail_channels: int = 32,
-        dropout: float = 0.0,
     ) -> None:
         super().__init__()
         self.encoder = MODELS.build(encoder)
         self.project = ConvNormAct(self.encoder.out_channels, channels[0], 1)
-        self.dropout = nn.Dropout2d(dropout)
         self.details = nn.ModuleList(
             ConvNormAct(width, detail_channels, 3, stride=2) for width in (3, detail_channels)
         )
@@ -132,7 +129,7 @@ class DetailDecoder(nn.Module):
     def run(self, images: Tensor) -> Generator[Tensor, Tensor, Tensor]:
         half = self.details[0](images)
         quarter = self.details[1](half)
-        x = self.project(self.dropout(self.encoder(images)))
+        x = self.project(self.encoder(images))
         x = yield resize(x, tuple(-(-side // 8) for side in images.shape[2:]))
         x = yield self._grow(0, x, quarter)
         return self._grow(1, x, half) if len(self.merge) > 1 else x

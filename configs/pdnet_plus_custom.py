@@ -1,0 +1,7 @@
+# PD-Net+ for your own scans, on a CPU or a GPU: pdnet train pdnet_plus_custom --data ROOT
+#
+# The classes come from the folder. Every training scene that has labels is used with them, and the
+# others are the unlabelled set. The run has 50 epochs, but from 800 to 20,000 steps.
+_base_ = '_base_/pdnet_plus.py'
+
+train_cfg = dict(iter_limits=(800, 20_000), val_interval=2000)
