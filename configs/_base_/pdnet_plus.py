@@ -1,4 +1,4 @@
-# PD-Net+ with a frozen DINOv2, as chosen on NYUv2's validation frames. It is light enough for a CPU.
+# PD-Net+ with a frozen DINOv2, as chosen on NYUv2 validation frames. Light enough for a CPU.
 _base_ = ['runtime.py', 'scenes.py']
 
 model = dict(
