@@ -60,8 +60,8 @@ class Suite:
     """Collects one row for each part, size and setting.
 
     Small is one frame (two for a step, which needs a labelled and an unlabelled one). Middle is 16
-    scenes of ScanNet's size, or 2 on a CPU. Large is ten times that for the backbone, and what
-    memory allows for a step.
+    scenes of ScanNet's size, or 2 on a CPU. Large is ten times that for the backbone. For a step it is
+    three times, which is what a GPU's memory allows, and a CPU leaves it out.
     """
 
     def __init__(self, data: str | None, scratch: Path, device: torch.device) -> None:
@@ -92,7 +92,9 @@ class Suite:
 
     def step(self, size: str) -> None:
         """A second-phase step. The outputs agree if the first losses do."""
-        count = dict(small=2, middle=self.batch, large=(3 if self.on_gpu else 2) * self.batch)[size]
+        if size == 'large' and not self.on_gpu:
+            return
+        count = dict(small=2, middle=self.batch, large=3 * self.batch)[size]
         folder = self.frames if size == 'small' else self.scenes
         voxels = len(voxel_coords(folder, count, self.voxel_size))
         # On a GPU the warm-up outlasts the batches that the workers have ready at the start.
@@ -147,6 +149,7 @@ class Suite:
             self._peer_ms = timing.median_ms
         row = dict(part=part, size=size, voxels=voxels, **asdict(setting), **asdict(timing))
         self.rows.append(dict(row, difference=difference, speedup=self._peer_ms / timing.median_ms))
+        print(f'  {setting.backend}: {timing.median_ms:,.1f} ms', flush=True)
 
 
 def _rank(row: dict[str, Any]) -> tuple[bool, float]:
