@@ -60,8 +60,8 @@ class Suite:
     """Collects one row for each part, size and setting.
 
     Small is one frame (two for a step, which needs a labelled and an unlabelled one). Middle is 16
-    scenes of ScanNet's size, or 2 on a CPU. Large is ten times that for the backbone. For a step it is
-    three times, which is what a GPU's memory allows, and a CPU leaves it out.
+    scenes of ScanNet's size, or 2 on a CPU. Large is ten times that for the backbone. For a step it
+    is three times, which is what a GPU's memory allows, and a CPU leaves it out.
     """
 
     def __init__(self, data: str | None, scratch: Path, device: torch.device) -> None:
