@@ -30,7 +30,7 @@ def pdnet_plus(rooms, neck='FeatureFusion'):
     cfg = small_config('pdnet_plus_nyuv2_20p', rooms, None)
     cfg.model.neck.type = neck
     cfg.model.backbone_3d.update(channels=(8, 8), blocks=(1, 1))
-    cfg.model.backbone_2d.update(channels=(8, 8), detail_channels=4, dropout=0)
+    cfg.model.backbone_2d.update(channels=(8, 8), detail_channels=4)
     cfg.train_dataloader.dataset.pipeline = [
         dict(type='LoadScene', image_size=(32, 24), views=2, training=True)
     ]
