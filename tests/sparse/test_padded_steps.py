@@ -28,7 +28,7 @@ def prototransfer(rooms):
 
 def pdnet_plus(rooms, neck='FeatureFusion'):
     cfg = small_config('pdnet_plus_nyuv2_20p', rooms, None)
-    cfg.model.neck.type = neck
+    cfg.model.neck = dict(type=neck)
     cfg.model.backbone_3d.update(channels=(8, 8), blocks=(1, 1))
     cfg.model.backbone_2d.update(channels=(8, 8), detail_channels=4)
     cfg.train_dataloader.dataset.pipeline = [
