@@ -44,3 +44,66 @@ def test_the_cache_encodes_each_image_once_for_each_encoder(tmp_path):
     encoder.net.norm.bias += 1
     encoder.cache = FeatureCache(tmp_path, encoder, torch.float32)
     torch.testing.assert_close(encoder(images), expected + 1)
+
+
+def test_a_full_cache_grows_no_more_and_changes_no_result(tmp_path):
+    encoder = TimmEncoder('test_vit', None, size=(32, 32), frozen=True)
+    images = torch.randn(5, 3, 20, 20)
+    expected = encoder(images)
+    for order in ([0, 1, 2, 3, 4], [4, 3, 2, 1, 0]):
+        encoder.cache = FeatureCache(tmp_path, encoder, torch.float32, 2.5 * expected[0].nbytes)
+        torch.testing.assert_close(encoder(images[order]), expected[order])
+        assert len(list(tmp_path.glob('*/*'))) == 2
+
+
+@pytest.mark.parametrize('name', ['test_vit', 'test_vit3'])  # with a class token, and a register
+@pytest.mark.parametrize('tuned', [1, 2, 3, 5])
+def test_tuned_blocks_give_the_features_and_gradients_of_the_whole_model(name, tuned):
+    settings = dict(name=name, pretrained=None, size=(64, 48), layers=(1, 2, 4))
+    whole, split = TimmEncoder(**settings), TimmEncoder(**settings, frozen=True, tuned_blocks=tuned)
+    split.load_state_dict(whole.state_dict())
+    images = torch.randn(2, 3, 20, 30)
+    expected, found = whole(images), split(images)
+    torch.testing.assert_close(found, expected)
+    pull = torch.randn_like(expected)
+    ((expected + found) * pull).sum().backward()
+    learning = {key: weight for key, weight in split.named_parameters() if weight.requires_grad}
+    assert {key.split('.')[2] for key in learning} == set('01234'[-tuned:])
+    for key, weight in learning.items():
+        torch.testing.assert_close(weight.grad, whole.get_parameter(key).grad)
+
+
+def test_cached_entries_outlive_the_training_of_tuned_blocks(tmp_path):
+    def encoder(tuned):
+        torch.manual_seed(0)
+        return TimmEncoder('test_vit', None, (32, 32), (1, 5), frozen=True, tuned_blocks=tuned)
+
+    images, calls = torch.randn(2, 3, 20, 20), []
+    for tuned, change, encoded in [(2, 0, 2), (2, 1, 0), (1, 0, 2), (0, 0, 2)]:
+        model = encoder(tuned)
+        model.net.blocks[-1].mlp.fc1.bias.data += change
+        expected = model(images)
+        model.net.patch_embed.register_forward_hook(lambda *_: calls.append(1))
+        model.cache = FeatureCache(tmp_path, model, torch.float32)
+        calls.clear()
+        torch.testing.assert_close(model(images), expected)
+        assert len(calls) == encoded
+
+
+def test_tuned_blocks_are_checked_and_leave_other_encoders_frozen():
+    with pytest.raises(InputError, match='from 0 to 2'):
+        TimmEncoder('test_vit', None, layers=(1,), frozen=True, tuned_blocks=3)
+    encoder = TimmEncoder('test_convnext', None, frozen=True, tuned_blocks=2)
+    assert not any(weight.requires_grad for weight in encoder.parameters())
+
+
+def test_dropout_hides_whole_channels_of_a_view_and_only_in_training():
+    encoder = dict(type=TimmEncoder, name='test_vit', pretrained=None, size=(32, 32))
+    branch, hidden = DetailDecoder(encoder, channels=(8, 8), dropout=0.5), []
+    branch.project.register_forward_pre_hook(lambda _, x: hidden.append(x[0].flatten(2) == 0))
+    torch.manual_seed(0)
+    for training in (True, False):
+        next(branch.train(training).run(torch.randn(8, 3, 16, 16)))
+    assert hidden[0].any(2).equal(hidden[0].all(2))
+    assert 0.4 < hidden[0].float().mean() < 0.6
+    assert not hidden[1].any()

@@ -1,5 +1,7 @@
 """A frozen encoder's features, computed once for each image."""
 
+import math
+import os
 from collections.abc import Callable, Iterable
 from hashlib import blake2b
 from pathlib import Path
@@ -22,44 +24,55 @@ from pdnet.models.precision import resolve_precision
 class FeatureCache:
     """One file an image, named by a hash of its pixels and of all else that decides its features.
 
-    An entry can therefore never be stale, and runs can share a folder.
+    An entry can therefore never be stale, and runs can share a folder. Once the entries come to
+    `limit` bytes, further images are encoded at every use.
     """
 
-    def __init__(self, folder: Path, encoder: TimmEncoder, dtype: torch.dtype) -> None:
-        settings = repr((encoder.name, encoder.size, encoder.layers, dtype))
-        self.folder = folder / _digest(encoder.state_dict().values(), settings)
+    def __init__(
+        self, folder: Path, encoder: TimmEncoder, dtype: torch.dtype, limit: float = math.inf
+    ) -> None:
+        state = encoder.state_dict(keep_vars=True)
+        fixed = {name: value for name, value in state.items() if not value.requires_grad}
+        settings = repr((encoder.name, encoder.size, encoder.layers, list(fixed), dtype))
+        self.folder = folder / _digest(fixed.values(), settings)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.dtype = dtype
+        self.limit = limit
 
     def __call__(self, encode: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
-        entries = [self._entry(encode, image) for image in images.split(1)]
-        return torch.cat(entries).permute(0, 3, 1, 2)
+        return torch.cat([self._entry(encode, image) for image in images.split(1)])
 
     def _entry(self, encode: Callable[[Tensor], Tensor], image: Tensor) -> Tensor:
         path = self.folder / f'{_digest([image.permute(0, 2, 3, 1)])}.safetensors'
-        if not path.exists():
-            features = encode(image).permute(0, 2, 3, 1).to(self.dtype).contiguous()
+        if path.exists():
+            return load_file(path)['features']
+        features = encode(image).to(self.dtype).contiguous()
+        # Counted on disk, because the teacher, other ranks and other runs add entries too.
+        if (len(os.listdir(self.folder)) + 1) * features.nbytes <= self.limit:
             partial = path.with_suffix(f'.{uuid4().hex}')
             save_file(dict(features=features), partial)
             partial.replace(path)
-        return load_file(path)['features']
+        return features
 
 
 @HOOKS.register_module()
 class FeatureCacheHook(Hook):
     """Caches a frozen `TimmEncoder`'s features on disk when it runs on a CPU.
 
-    This pays only if training images repeat exactly: no colour jitter on them, and no random crops.
+    This pays only if training images repeat exactly. They may be mirrored, which doubles the
+    entries, but not jittered in colour or cropped at random.
 
     Args:
         folder: Where to keep them; by default `features` in the work dir. Delete it at any time
             between runs.
+        gigabytes: The most that one encoder's features may take there.
     """
 
     priority = 'HIGH'  # before the teacher is copied
 
-    def __init__(self, folder: str | None = None) -> None:
+    def __init__(self, folder: str | None = None, gigabytes: float = 20) -> None:
         self.folder = folder
+        self.gigabytes = gigabytes
 
     def before_train(self, runner: Runner) -> None:
         model: Any = student_of(runner)
@@ -68,10 +81,9 @@ class FeatureCacheHook(Hook):
             raise InputError('FeatureCacheHook needs a TimmEncoder with frozen=True')
         if device.type == 'cpu':  # a GPU encodes faster than a disk reads
             folder = Path(self.folder or Path(runner.work_dir, 'features'))
-            encoder.cache = FeatureCache(
-                folder, encoder, resolve_precision(model.precision, device)
-            )
-            runner.logger.info(f'Image features are cached in {folder}.')
+            dtype = resolve_precision(model.precision, device)
+            encoder.cache = FeatureCache(folder, encoder, dtype, 1e9 * self.gigabytes)
+            runner.logger.info(f'Image features are cached in {folder}, up to {self.gigabytes} GB.')
 
     before_test = before_train
 

@@ -5,10 +5,12 @@ from typing import Any
 
 import torch
 from mmdet3d.registry import MODELS
+from mmengine.logging import print_log
 from torch import Tensor, nn
 
 from pdnet.compat import cpu_has_bfloat16
 from pdnet.errors import InputError
+from pdnet.models.backbones.split_vit import SplitViT
 from pdnet.models.layers import ConvNormAct, resize
 from pdnet.models.preprocessor import IMAGENET_MEAN, IMAGENET_STD
 from pdnet.models.pretrained import load_weights, read_weights
@@ -23,8 +25,10 @@ class TimmEncoder(nn.Module):
         pretrained: A Hugging Face repository or a local file. None starts at random.
         size: (width, height) that images are resized to.
         layers: The blocks or stages to stack; negative ones count from the end.
-        frozen: Never train it. Its features can then be cached; see `FeatureCacheHook`.
-        drop_path: The rate of stochastic depth in training.
+        frozen: Do not train it, so that its work can be cached; see `FeatureCacheHook`.
+        drop_path: The rate of stochastic depth in training, unless it is frozen.
+        tuned_blocks: How many last blocks of a frozen `VisionTransformer` learn all the same.
+            Frozen encoders of other kinds stay frozen whole.
     """
 
     scale: Tensor  # with `shift`, from ImageNet's normalisation to the encoder's own
@@ -38,6 +42,7 @@ class TimmEncoder(nn.Module):
         layers: Sequence[int] = (-1,),
         frozen: bool = False,
         drop_path: float = 0.0,
+        tuned_blocks: int = 0,
     ) -> None:
         super().__init__()
         self.name, self.pretrained, self.frozen = name, pretrained, frozen
@@ -45,6 +50,7 @@ class TimmEncoder(nn.Module):
         self.net = self._create(drop_path_rate=drop_path).requires_grad_(not frozen)
         self.out_channels = sum(self.net.feature_info[layer]['num_chs'] for layer in layers)
         self.layers = list(self.net.prune_intermediate_layers(list(layers), prune_head=True))
+        self.parts = self._thaw(tuned_blocks) if frozen and tuned_blocks else None
         own = self.net.pretrained_cfg
         scale = torch.tensor(IMAGENET_STD) / torch.tensor(own['std'])
         shift = (torch.tensor(IMAGENET_MEAN) - torch.tensor(own['mean'])) / torch.tensor(own['std'])
@@ -62,6 +68,18 @@ class TimmEncoder(nn.Module):
             options['img_size'] = self.size
         return timm.create_model(self.name, **options)
 
+    def _thaw(self, count: int) -> SplitViT | None:
+        from timm.models import VisionTransformer
+
+        if not isinstance(self.net, VisionTransformer):
+            print_log(f'{self.name} is no plain ViT, so all of it stays frozen.', logger='current')
+            return None
+        depth = len(self.net.blocks)
+        if not 0 <= count <= depth:
+            raise InputError(f'tuned_blocks is from 0 to {depth} for these layers, not {count}')
+        self.net.blocks[depth - count :].requires_grad_(True)
+        return SplitViT(self.net, self.layers, depth - count)
+
     def init_weights(self) -> None:
         """Load the pretrained weights, through timm so that it resamples position embeddings."""
         if self.pretrained is not None:
@@ -76,21 +94,25 @@ class TimmEncoder(nn.Module):
         return super().train(mode and not self.frozen)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.encode(images) if self.cache is None else self.cache(self.encode, images)
-
-    def encode(self, images: Tensor) -> Tensor:
         """(V, 3, H, W) images to a channels-last (V, C, h, w) map."""
         # On a CPU two bfloat16 matrix products take half the time of torch's fused attention.
         fused = images.is_cuda or not cpu_has_bfloat16()
         for module in self.net.modules():
             if hasattr(module, 'fused_attn'):
                 module.fused_attn = fused
+        x = self.encode(images) if self.cache is None else self.cache(self.encode, images)
+        return (x if self.parts is None else self.parts.second(x, self.size)).permute(0, 3, 1, 2)
+
+    def encode(self, images: Tensor) -> Tensor:
+        """The work that a cache can keep: (V, h, w, C) features, or the tuned blocks' input."""
         images = resize(torch.addcmul(self.shift, images, self.scale), self.size)
+        if self.parts is not None:
+            return self.parts.first(images)
         maps = self.net.forward_intermediates(
             images, self.layers, norm=True, intermediates_only=True
         )
         rows = [resize(x, maps[0].shape[2:]).permute(0, 2, 3, 1) for x in maps]
-        return torch.cat(rows, dim=3).permute(0, 3, 1, 2)
+        return torch.cat(rows, dim=3)
 
 
 @MODELS.register_module()
@@ -103,6 +125,7 @@ class DetailDecoder(nn.Module):
         encoder: Config of a `TimmEncoder`.
         channels: Widths at stride 8, at stride 4 and, if there is a third, at stride 2.
         detail_channels: Width of the shallow network.
+        dropout: The share of the encoder's channels that training hides, anew for each view.
     """
 
     def __init__(
@@ -110,9 +133,11 @@ class DetailDecoder(nn.Module):
         encoder: dict,
         channels: Sequence[int] = (256, 128),
         detail_channels: int = 32,
+        dropout: float = 0.0,
     ) -> None:
         super().__init__()
         self.encoder = MODELS.build(encoder)
+        self.dropout = nn.Dropout2d(dropout)
         self.project = ConvNormAct(self.encoder.out_channels, channels[0], 1)
         self.details = nn.ModuleList(
             ConvNormAct(width, detail_channels, 3, stride=2) for width in (3, detail_channels)
@@ -129,7 +154,7 @@ class DetailDecoder(nn.Module):
     def run(self, images: Tensor) -> Generator[Tensor, Tensor, Tensor]:
         half = self.details[0](images)
         quarter = self.details[1](half)
-        x = self.project(self.encoder(images))
+        x = self.project(self.dropout(self.encoder(images)))
         x = yield resize(x, tuple(-(-side // 8) for side in images.shape[2:]))
         x = yield self._grow(0, x, quarter)
         return self._grow(1, x, half) if len(self.merge) > 1 else x
