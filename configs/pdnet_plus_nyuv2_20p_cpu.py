@@ -13,8 +13,9 @@ train_dataloader = dict(
             dict(type='RandomMotion'),
             dict(type='RandomColourJitter', images=False),
             dict(type='RandomMix', unfused=0.1),
+            dict(type='RandomMirrorViews'),
         ],
     ),
 )
-train_cfg = dict(max_iters=1600, val_interval=1600)
-default_hooks = dict(checkpoint=dict(interval=800))
+train_cfg = dict(max_iters=2000, val_interval=2000)
+default_hooks = dict(checkpoint=dict(interval=1000))

@@ -1,4 +1,4 @@
-# PD-Net+ with a frozen DINOv2, as chosen on NYUv2 validation frames. Light enough for a CPU.
+# PD-Net+ as chosen on NYUv2 validation frames. Only DINOv2's last blocks learn, so a CPU is enough.
 _base_ = ['runtime.py', 'scenes.py']
 
 model = dict(
@@ -22,20 +22,22 @@ model = dict(
             size=(448, 336),
             layers=(5, 8, 11),
             frozen=True,
+            tuned_blocks=2,
         ),
         channels=(192, 64),
         detail_channels=16,
+        dropout=0.3,
     ),
     neck=dict(type='FeatureFusion', width=32),
     head_3d=dict(type='VoxelHead'),
     head_2d=dict(type='PixelHead', channels=64, kernel_size=1),
-    loss_seg=dict(type='SegmentationLoss', lovasz_weight=1.0, balance=0.75),
+    loss_seg=dict(type='SegmentationLoss', lovasz_weight=1.0, balance=0.25),
     # Balancing pseudo labels too would feed the teacher's false rare classes back to it.
     loss_pseudo=dict(type='SegmentationLoss'),
     loss_consistency=dict(type='ConsistencyLoss', loss_weight=1.0),
 )
 
-# Images are not augmented, so that the frozen encoder's features can be cached.
+# Images are mirrored and no more, so that the work of the frozen blocks can be cached.
 train_dataloader = dict(
     batch_size=4,
     dataset=dict(
@@ -44,6 +46,7 @@ train_dataloader = dict(
             dict(type='RandomMotion'),
             dict(type='RandomColourJitter', images=False),
             dict(type='RandomMix', unfused=0.1),
+            dict(type='RandomMirrorViews'),
         ]
     ),
 )
@@ -57,5 +60,6 @@ train_cfg = dict(type='SemiSupervisedTrainLoop', labelled_epochs=25, mixed_epoch
 optim_wrapper = dict(
     constructor='GroupedOptimWrapperConstructor',
     optimizer=dict(type='AdamW', lr=5e-3, weight_decay=0.05),
+    paramwise_cfg=dict(custom_keys={'backbone_2d.encoder': dict(lr_mult=0.01)}),
 )
 param_scheduler = dict(type='WarmupPolyLR', warmup=0.05, power=1.0, by_epoch=False)
