@@ -6,7 +6,9 @@ model = dict(
     backbone_3d=dict(
         stem_channels=32, channels=(96, 96, 128, 192, 128, 96, 96, 64), blocks=(1,) * 8
     ),
-    backbone_2d=dict(encoder=dict(frozen=False), channels=(256, 128, 64), detail_channels=32),
+    backbone_2d=dict(
+        encoder=dict(frozen=False, tuned_blocks=0), channels=(256, 128, 64), detail_channels=32
+    ),
     neck=dict(width=64),
 )
 train_dataloader = dict(

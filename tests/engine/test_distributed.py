@@ -110,7 +110,13 @@ def test_a_rank_without_views_pairs_or_kept_labels_does_not_hang(own_rooms, tmp_
 
 
 @pytest.mark.parametrize(
-    'name', ['pdnet_plus_nyuv2_20p', 'prototransfer_nyuv2', 'stock_minkunet_our_backbone']
+    'name',
+    [
+        'pdnet_plus_nyuv2_20p',
+        'pdnet_plus_custom',
+        'prototransfer_nyuv2',
+        'stock_minkunet_our_backbone',
+    ],
 )
 def test_the_other_models_stay_equal_too(rooms, tmp_path, name):
     options = NO_VAL | dict(launcher='pytorch', sync_bn='torch')

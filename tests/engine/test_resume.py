@@ -119,6 +119,13 @@ def test_resuming_another_run_is_refused(rooms, tmp_path, unbroken, options, cau
     assert (tmp_path / 'labelled.txt').read_text() == (unbroken / 'labelled.txt').read_text()
 
 
+@pytest.mark.parametrize('options', [{}, {'model.pseudo_weight': 0.5}])
+def test_resuming_warns_if_model_settings_changed(rooms, tmp_path, unbroken, options, capsys):
+    shutil.copytree(unbroken, tmp_path, dirs_exist_ok=True)
+    run(rooms, tmp_path, RESUME | options)
+    assert ('other model settings' in capsys.readouterr().out) == bool(options)
+
+
 def test_resuming_with_other_classes_is_refused(own_rooms, tmp_path, unbroken):
     names = (own_rooms / 'classes.txt').read_text().split()
     (own_rooms / 'classes.txt').write_text('\n'.join(reversed(names)))

@@ -14,7 +14,7 @@ from tests.shrink import small_config
 from tests.support import build_model, build_runner, load_batch
 
 pytestmark = pytest.mark.parametrize(
-    'name', ['pdnet_nyuv2_20p', 'pdnet_plus_nyuv2_20p', 'prototransfer_nyuv2']
+    'name', ['pdnet_nyuv2_20p', 'pdnet_plus_nyuv2_20p', 'pdnet_plus_custom', 'prototransfer_nyuv2']
 )
 
 

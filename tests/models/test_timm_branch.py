@@ -3,9 +3,12 @@ import timm
 import torch
 from safetensors.torch import save_file
 
-from pdnet.engine.feature_cache import FeatureCache
+from pdnet.engine.feature_cache import FeatureCache, FeatureCacheHook
+from pdnet.engine.teacher import teacher_of
 from pdnet.errors import InputError
 from pdnet.models.backbones.timm_branch import DetailDecoder, TimmEncoder
+from tests.shrink import small_config
+from tests.support import build_runner
 
 
 @pytest.mark.parametrize('name', ['test_vit', 'test_resnet', 'test_convnext'])
@@ -90,9 +93,43 @@ def test_cached_entries_outlive_the_training_of_tuned_blocks(tmp_path):
         assert len(calls) == encoded
 
 
-def test_tuned_blocks_are_checked_and_leave_other_encoders_frozen():
+@pytest.mark.parametrize('tuned', [0, 2])
+def test_a_cache_changes_no_bit_in_bfloat16(tmp_path, tuned):
+    encoder = TimmEncoder('test_vit', None, (32, 32), (1, 5), frozen=True, tuned_blocks=tuned)
+    image = torch.randn(1, 3, 20, 20)
+    with torch.autocast('cpu', torch.bfloat16):
+        expected = encoder(image).bfloat16()
+        encoder.cache = FeatureCache(tmp_path, encoder, torch.bfloat16)
+        assert encoder(image).equal(expected)
+
+
+def test_tuned_blocks_learn_slowly_and_the_teacher_runs_its_own(rooms, tmp_path):
+    cfg = small_config('pdnet_plus_custom', rooms, tmp_path)
+    cfg.update(val_dataloader=None, val_cfg=None, val_evaluator=None)
+    runner = build_runner(cfg)
+    runner.train()
+    student, teacher = (model.backbone_2d.encoder for model in (runner.model, teacher_of(runner)))
+    assert teacher.parts.net is teacher.net
+    rest, tuned = sorted(
+        runner.optim_wrapper.optimizer.param_groups, key=lambda x: -x['initial_lr']
+    )
+    assert set(tuned['params']) == set(student.net.blocks.parameters())
+    assert tuned['initial_lr'] == pytest.approx(rest['initial_lr'] / 100)
+
+
+@pytest.mark.parametrize('gigabytes', ['20GB', None, -1])
+def test_the_caches_limit_is_checked(gigabytes):
+    with pytest.raises(InputError, match='gigabytes'):
+        FeatureCacheHook(gigabytes=gigabytes)
+
+
+@pytest.mark.parametrize('count', [-1, 1.5, 3])
+def test_the_number_of_tuned_blocks_is_checked(count):
     with pytest.raises(InputError, match='from 0 to 2'):
-        TimmEncoder('test_vit', None, layers=(1,), frozen=True, tuned_blocks=3)
+        TimmEncoder('test_vit', None, layers=(1,), frozen=True, tuned_blocks=count)
+
+
+def test_other_encoders_stay_frozen_whole():
     encoder = TimmEncoder('test_convnext', None, frozen=True, tuned_blocks=2)
     assert not any(weight.requires_grad for weight in encoder.parameters())
 

@@ -71,6 +71,8 @@ class FeatureCacheHook(Hook):
     priority = 'HIGH'  # before the teacher is copied
 
     def __init__(self, folder: str | None = None, gigabytes: float = 20) -> None:
+        if not isinstance(gigabytes, int | float) or gigabytes < 0:
+            raise InputError(f"the cache's gigabytes are a number from 0 up, not {gigabytes!r}")
         self.folder = folder
         self.gigabytes = gigabytes
 

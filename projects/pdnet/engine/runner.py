@@ -40,6 +40,7 @@ _MMENGINE_HOOKS = (
     'param_scheduler',
     'checkpoint',
 )
+_OWN_CONFIG = 'its own config is vis_data/config.py in the log folder from when its run began'
 _STARTED: Counter[str] = Counter()  # runners of this process, by timestamp
 
 
@@ -145,6 +146,8 @@ class PDNetRunner(Runner):
             checkpoint['state_dict'] = checkpoint['streams']['student']
         self._load(checkpoint, filename)
         meta = checkpoint['meta']
+        if meta['config']['model'] != plain(self.cfg.to_dict()['model']):
+            self.logger.warning(f'{filename} was trained with other model settings; {_OWN_CONFIG}')
         self.train_loop._iter = meta['iter']
         self._seed = self.train_dataloader.sampler.seed = meta['seed']
         self.optim_wrapper.load_state_dict(checkpoint['optimizer'])
@@ -163,7 +166,7 @@ class PDNetRunner(Runner):
             return f'it has {meta["iter"]} steps, and this run only {self.max_iters}'
         stored = _layout(meta['config'], checkpoint['optimizer'], checkpoint['param_schedulers'])
         if stored != _layout(self.cfg, self.optim_wrapper.state_dict(), self.param_schedulers):
-            return 'it was trained with another model, optimiser or schedule'
+            return f'it was trained with another model, optimiser or schedule; {_OWN_CONFIG}'
         return None
 
     def _load(self, checkpoint: dict[str, Any], filename: str | Path) -> None:

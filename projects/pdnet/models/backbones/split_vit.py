@@ -21,8 +21,10 @@ class SplitViT:
 
     def first(self, images: Tensor) -> Tensor:
         """(V, L, T, C) tokens: those of the `layers` so far, then the input of the second part."""
-        tokens = self.net.norm_pre(self.net._pos_embed(self.net.patch_embed(images)))
-        return torch.stack(self._run(tokens, range(self.split)), dim=1)
+        patches = self.net.patch_embed(images)
+        found = self._run(self.net.norm_pre(self.net._pos_embed(patches)), range(self.split))
+        # In autocast's precision, as a cache keeps them, so that a cache changes no result.
+        return torch.stack(found, dim=1).to(patches.dtype)
 
     def second(self, state: Tensor, size: tuple[int, int]) -> Tensor:
         """(V, h, w, C) features, from what `first` gave for images of (height, width)."""

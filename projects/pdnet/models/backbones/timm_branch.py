@@ -1,5 +1,6 @@
 """An image branch on any timm encoder, such as DINOv2."""
 
+import logging
 from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
@@ -72,10 +73,11 @@ class TimmEncoder(nn.Module):
         from timm.models import VisionTransformer
 
         if not isinstance(self.net, VisionTransformer):
-            print_log(f'{self.name} is no plain ViT, so all of it stays frozen.', logger='current')
+            message = f'{self.name} is no plain ViT, so tuned_blocks is ignored and all is frozen.'
+            print_log(message, logger='current', level=logging.WARNING)
             return None
         depth = len(self.net.blocks)
-        if not 0 <= count <= depth:
+        if not isinstance(count, int) or not 0 <= count <= depth:
             raise InputError(f'tuned_blocks is from 0 to {depth} for these layers, not {count}')
         self.net.blocks[depth - count :].requires_grad_(True)
         return SplitViT(self.net, self.layers, depth - count)
