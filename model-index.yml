@@ -14,10 +14,10 @@ Models:
     Results:
       - Task: Semantic Segmentation
         Dataset: NYUv2, 13 classes, 320x240
-        Metrics: {mIoU: 69.3, mAcc: 82.5}
+        Metrics: {mIoU: 71.2, mAcc: 84.2}
       - Task: 3D Semantic Segmentation
         Dataset: NYUv2, 13 classes, 320x240
-        Metrics: {mIoU: 68.5, mAcc: 81.7}
+        Metrics: {mIoU: 70.4, mAcc: 83.5}
   - Name: pdnet_plus_nyuv2_5p_cpu
     In Collection: PD-Net+
     Config: configs/pdnet_plus_nyuv2_5p_cpu.py
@@ -26,10 +26,10 @@ Models:
     Results:
       - Task: Semantic Segmentation
         Dataset: NYUv2, 13 classes, 320x240
-        Metrics: {mIoU: 60.7, mAcc: 72.7}
+        Metrics: {mIoU: 62.1, mAcc: 74.3}
       - Task: 3D Semantic Segmentation
         Dataset: NYUv2, 13 classes, 320x240
-        Metrics: {mIoU: 60.2, mAcc: 72.3}
+        Metrics: {mIoU: 61.4, mAcc: 73.7}
   - Name: pdnet_nyuv2_20p_cpu
     In Collection: PD-Net
     Config: configs/pdnet_nyuv2_20p_cpu.py
