@@ -62,6 +62,7 @@ def test_a_full_cache_grows_no_more_and_changes_no_result(tmp_path):
 @pytest.mark.parametrize('name', ['test_vit', 'test_vit3'])  # with a class token, and a register
 @pytest.mark.parametrize('tuned', [1, 2, 3, 5])
 def test_tuned_blocks_give_the_features_and_gradients_of_the_whole_model(name, tuned):
+    torch.manual_seed(0)
     settings = dict(name=name, pretrained=None, size=(64, 48), layers=(1, 2, 4))
     whole, split = TimmEncoder(**settings), TimmEncoder(**settings, frozen=True, tuned_blocks=tuned)
     split.load_state_dict(whole.state_dict())
