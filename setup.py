@@ -17,7 +17,7 @@ setup(
     package_dir={'': 'projects', 'pdnet.configs': 'configs', 'mmcv': 'projects/mmcv_overlay'},
     packages=[*code, 'pdnet.configs', *configs],
     py_modules=['mmcv._ext'],
-    package_data={'': ['*.csv', '*.md', '*.txt']},
+    package_data={'': ['*.csv', '*.md', '*.pth', '*.txt']},
     install_requires=requirements('runtime'),
-    extras_require={name: requirements(name) for name in ('spconv', 'tests', 'view')},
+    extras_require={name: requirements(name) for name in ('spconv', 'tests')},
 )

@@ -6,7 +6,9 @@ model = dict(data_preprocessor=dict(features=('colour', 'shape')))
 train_dataloader = dict(
     dataset=dict(
         pipeline=[
-            dict(type='LoadScan', image_size=(320, 240), views=1, without_photos=0.5, training=True),
+            dict(
+                type='LoadScan', image_size=(320, 240), views=1, without_photos=0.5, training=True
+            ),
             dict(type='RandomMotion'),
             dict(type='RandomColourJitter', images=False),
             dict(type='RandomMix', unfused=0.1),

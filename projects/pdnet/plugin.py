@@ -3,7 +3,8 @@
 from importlib import import_module
 from pkgutil import walk_packages
 
-import pdnet.compat.openmmlab  # noqa: F401
+import pdnet.compat.openmmlab
+import pdnet.labelling.model  # noqa: F401
 
 for _name in ('datasets', 'models', 'engine', 'evaluation', 'visualization'):
     _package = import_module(f'pdnet.{_name}')

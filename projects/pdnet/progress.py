@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -28,3 +29,21 @@ def progress(
             due, suffix = time.monotonic() + _QUIET_SECONDS, f': {name(item)}' if name else ''
             print(f'{unit} {number}/{len(items)}{suffix}', file=sys.stderr, flush=True)
         yield item
+
+
+@contextmanager
+def show_progress(unit: str) -> Iterator[Callable[[str, int, int], None]]:
+    """As `progress`, for work that reports a name, what is done, and a total that may change."""
+    due = time.monotonic() + _QUIET_SECONDS
+    with tqdm(unit=unit, leave=False, delay=_QUIET_SECONDS, disable=None) as bar:
+
+        def show(name: str, done: int, total: int) -> None:
+            nonlocal due
+            if not bar.disable:
+                bar.desc, bar.total = name, total
+                bar.update(done - bar.n)
+            elif time.monotonic() >= due:
+                due = time.monotonic() + _QUIET_SECONDS
+                print(f'{unit} {done} of about {total}: {name}', file=sys.stderr, flush=True)
+
+        yield show

@@ -1,9 +1,7 @@
 import argparse
-import sys
 from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
-import pytest
 
 from pdnet.apis import Predictor, label_scenes
 from pdnet.cli import main, view
@@ -13,7 +11,6 @@ from pdnet.visualization.viewer import legend
 
 
 def test_the_viewer_serves_a_prediction_to_this_machine(trained, rooms, tmp_path):
-    pytest.importorskip('viser')
     scene = Scene(rooms / 'scenes/synthetic_000')
     label_scenes(Predictor(trained / 'iter_6.pth'), scene.path, tmp_path, pictures=False)
     parser = argparse.ArgumentParser()
@@ -40,11 +37,9 @@ def test_names_stay_text():
     assert '<i>' not in legend('<i>hall', ['<i>wall'], make_palette(1))
 
 
-def test_what_is_missing_is_named(rooms, tmp_path, monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, 'viser', None)
+def test_what_is_missing_is_named(rooms, tmp_path, capsys):
     scene = str(rooms / 'scenes/synthetic_000')
     for words, message in [
-        ([scene], 'pip install viser'),
         ([str(rooms)], 'is a root'),
         ([scene, '--pred', str(tmp_path)], 'not a prediction'),
     ]:

@@ -11,6 +11,7 @@ from pdnet.errors import InputError
 from pdnet.evaluation.area import mesh_areas, point_areas
 from pdnet.formats.clouds import open_cloud
 from pdnet.formats.table import decoding
+from pdnet.formats.text import as_cell
 from pdnet.scenes import Classes, Cloud
 
 AREAS, CLASS_FOLDER = 'areas.csv', 'classes'
@@ -19,13 +20,6 @@ _OPEN_AT_ONCE = 64  # files; macOS allows a process 256
 _LONGEST_NAME = 120  # bytes
 _FORBIDDEN = re.compile(r'[\x00-\x1f\x7f<>:"/\\|?*]')
 _DEVICE = re.compile(r'(con|prn|aux|nul|com\d|lpt\d) *(?=\.|$)', re.IGNORECASE)  # of Windows
-_MONTH = (
-    r'(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|[ey]|ust|t|t?ember|ober)?'
-)
-_NO_TEXT = re.compile(  # to a spreadsheet: a formula, a truth value, or a number, date or time
-    rf'\s*([=+\-@#\uff1d\uff0b\uff0d\uff20].*|true|false|(?=.*\d)([\W\de]|[ap]m|{_MONTH})+)',
-    re.IGNORECASE | re.DOTALL,
-)
 
 
 def class_areas(
@@ -46,7 +40,7 @@ def class_areas(
 
 def write_areas(path: Path, classes: Classes, labels: np.ndarray, areas: np.ndarray) -> None:
     """A row a class. The BOM tells Excel that this is UTF-8."""
-    names = ("'" * bool(_NO_TEXT.fullmatch(name)) + name for name in classes.names)
+    names = map(as_cell, classes.names)
     values = classes.encode(np.arange(len(classes)))
     points = np.bincount(labels, minlength=len(classes))
     with path.open('w', encoding='utf-8-sig', newline='') as out:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pdnet.apis.predictor import Prediction
+from pdnet.apis.prediction import Prediction
 from pdnet.errors import InputError
 from pdnet.formats.clouds import open_cloud
 from pdnet.formats.table import decoding
@@ -91,6 +91,10 @@ def _read(scene: Scene, classes: Classes, corrections_only: bool) -> KeptLabels:
             )
         guessed = np.zeros(len(table), bool)
     labels = classes.decode(values, file.path)
+    if scene.read_clicks():
+        points, clicked = scene.find_clicks(scene.read_cloud(labels=False))
+        values, guessed = np.where(labels == IGNORE, 0, values).astype(np.int32), guessed.copy()
+        labels[points], values[points], guessed[points] = clicked, classes.encode(clicked), False
     rows = (labels != IGNORE) & ~(guessed & corrections_only)
     confidence = np.ones(len(table), np.float32)
     if (guessed & rows).any() and (field := by_plain_name(file.fields).get('confidence')):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pdnet.apis.kept_labels import KeptLabels
-from pdnet.apis.predictor import Prediction
+from pdnet.apis.prediction import Prediction
 from pdnet.formats.clouds import open_cloud
 from pdnet.formats.las import LasFile
 from pdnet.formats.ply import write_ply

@@ -12,7 +12,7 @@ from pdnet.apis.kept_labels import find_kept_labels
 from pdnet.apis.labelled_cloud import cloud_name
 from pdnet.apis.outputs import write_prediction
 from pdnet.apis.ownership import SUMMARY, replaceable
-from pdnet.apis.predictor import Prediction, Predictor
+from pdnet.apis.prediction import Predicting, Prediction
 from pdnet.apis.ranking import Rank, read_ranking, update_ranking
 from pdnet.datasets.label_images import LabelImages
 from pdnet.errors import InputError
@@ -45,7 +45,7 @@ class Report:
 
 
 def label_scenes(
-    predictor: Predictor,
+    predictor: Predicting,
     paths: str | Path | Iterable[str | Path],
     out: str | Path,
     pictures: bool = True,
@@ -132,7 +132,7 @@ def _protect(scenes: Sequence[Scene], out: Path) -> None:
     read_ranking(out)
 
 
-def _classes_of(scene: Scene, predictor: Predictor) -> Classes:
+def _classes_of(scene: Scene, predictor: Predicting) -> Classes:
     """Those of the scene's root if it has the model's, so that the output can go back into it."""
     own = scene.sources.classes
     if own is not Classes.numbered() and set(predictor.classes) <= set(own.names):

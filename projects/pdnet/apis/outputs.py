@@ -26,7 +26,7 @@ from pdnet.apis.class_outputs import (
 from pdnet.apis.kept_labels import KeptLabels
 from pdnet.apis.labelled_cloud import cloud_name, write_labelled_cloud
 from pdnet.apis.ownership import SUMMARY, install, provenance
-from pdnet.apis.predictor import Prediction
+from pdnet.apis.prediction import Prediction
 from pdnet.datasets.label_images import LabelImages
 from pdnet.errors import InputError
 from pdnet.files import scratch

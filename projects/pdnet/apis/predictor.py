@@ -1,7 +1,6 @@
 """A checkpoint, ready to label scenes."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +10,14 @@ from mmdet3d.structures import Det3DDataSample
 from mmengine.dataset import Compose
 from numpy.typing import ArrayLike
 
+import pdnet.plugin  # noqa: F401
+from pdnet.apis.prediction import Prediction
 from pdnet.datasets.label_images import LabelImages
 from pdnet.errors import InputError
 from pdnet.inference import passes
 from pdnet.inference.infer import infer, load_alone
 from pdnet.inference.restore import restore_model
-from pdnet.models.devices import describe_device
+from pdnet.models.devices import choose_device, describe_device
 from pdnet.scenes import FrameData, Scene
 from pdnet.scenes.cloud_sources import ArrayCloud
 from pdnet.scenes.frame_arrays import ArrayFrames
@@ -26,34 +27,18 @@ from pdnet.scenes.storage import Sources
 SceneLike = Scene | str | Path | ArrayLike
 
 
-@dataclass(frozen=True)
-class Prediction:
-    """The labels of one scene. Label i is `Predictor.classes[i]`."""
-
-    labels: np.ndarray  # (N,) uint8, for every point, in order
-    confidence: np.ndarray  # (N,) float32 probability of that label; 0 for an unusable point
-    frames: Mapping[str, np.ndarray]  # (H, W) uint8 by name, at each image's own size
-    disagreement: float | None  # the share of links whose point and pixel differ, if any exist
-    probabilities: np.ndarray | None = None  # (N, K) float32, if they were asked for
-
-    @property
-    def need(self) -> float:
-        """How much labelling this scene promises: its mean doubt plus its disagreement."""
-        return 1 - float(self.confidence.mean()) + (self.disagreement or 0)
-
-
 class Predictor:
     """Labels scenes with the model, classes and test pipeline that a checkpoint carries.
 
     Args:
-        checkpoint: A file that `pdnet train` wrote.
+        checkpoint: A file that `pdnet train` or `pdnet fit` wrote, or 'indoor'.
         device: By default the GPU, if there is one.
         **settings: Override `tta`, `precision`, `views_per_pass`, `tile_points` or `tile_margin`;
             see `SceneSegmentor`.
     """
 
     def __init__(self, checkpoint: str | Path, device: str | None = None, **settings: Any) -> None:
-        target = _device(device or ('cuda' if torch.cuda.is_available() else 'cpu'))
+        target = choose_device(device)
         self._restored = restored = restore_model(checkpoint, target, **settings)
         self.model, self.classes, self.codes = restored.model, restored.classes, restored.codes
         self.runs_on = describe_device(target, getattr(self.model, 'precision', 'float32'))
@@ -152,10 +137,3 @@ def _confidence(result: Det3DDataSample) -> torch.Tensor:
         return result.pred_pts_seg.confidence
     confidence = _probabilities(result).amax(1)
     return confidence if result.usable is None else confidence * result.usable
-
-
-def _device(name: str) -> torch.device:
-    try:
-        return torch.empty(0, device=name).device
-    except (AssertionError, RuntimeError) as error:  # a build without CUDA asserts
-        raise InputError(f'there is no device {name!r} here') from error

@@ -8,9 +8,14 @@ from typing import Any
 
 import torch
 
+import pdnet.plugin  # noqa: F401
 from pdnet.apis.experiment import read_config, running
 from pdnet.engine.work_dir import latest_checkpoint
 from pdnet.errors import InputError
+from pdnet.formats.checkpoint import find_checkpoint
+from pdnet.labelling.model import stored_sizes
+
+_TAUGHT = dict(partly_labelled=True)
 
 
 def train(
@@ -20,6 +25,7 @@ def train(
     options: Mapping[str, Any] | None = None,
     *,
     minutes: float | None = None,
+    teacher: str | Path | None = None,
     resume: bool | str | Path = False,
     amp: bool = False,
     sync_bn: bool = False,
@@ -34,6 +40,7 @@ def train(
         work_dir: By default `work_dirs/CONFIG`.
         options: Settings to override, by dotted key.
         minutes: Size the run to take this long, its last validation aside.
+        teacher: A checkpoint, such as a fitted model, that labels what has no label from the start.
         resume: A checkpoint to continue from, or True for the work dir's latest if it has one.
         amp: Use float16 on a GPU that lacks bfloat16.
         sync_bn: Share BatchNorm over devices.
@@ -41,6 +48,14 @@ def train(
         launcher: 'pytorch', 'slurm' or 'mpi', where that started several processes.
     """
     cfg = read_config(config, data, work_dir, options, launcher)
+    if 'train_cfg' not in cfg:
+        raise InputError(f'{config} does not train; `pdnet fit` makes a quick model')
+    if teacher is not None:
+        if not cfg.default_hooks.get('pseudo_labels'):
+            raise InputError(f'{config} has no default_hooks.pseudo_labels, and takes no teacher')
+        cfg.default_hooks.pseudo_labels.update(_TAUGHT, teacher=str(teacher))
+        cfg.train_cfg.mixed_epochs += cfg.train_cfg.labelled_epochs
+        cfg.train_cfg.labelled_epochs = 0
     folder = Path(cfg.work_dir)
     # A job script resumes from its first start on, when the config's load_from must hold.
     checkpoint = latest_checkpoint(folder) if resume is True else resume
@@ -85,7 +100,9 @@ def test(
         show_dir: Where to draw input, truth, prediction and confusion matrices.
     """
     cfg = read_config(config, data, work_dir, options, launcher)
-    cfg.update(load_from=str(checkpoint), resume=False)
+    cfg.update(load_from=str(find_checkpoint(checkpoint)), resume=False)
+    if cfg.model.type == 'QuickModel':  # whose size is that of its labels
+        cfg.model.update(stored_sizes(cfg.load_from))
     if split is not None:
         cfg.test_dataloader.dataset.split = split
     if tta and not cfg.model.get('tta'):

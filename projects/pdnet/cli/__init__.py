@@ -13,7 +13,19 @@ from collections.abc import Sequence
 from pdnet import __version__
 from pdnet.errors import InputError
 
-COMMANDS = ('demo', 'prepare', 'check', 'train', 'test', 'predict', 'view', 'strip', 'gather')
+COMMANDS = (
+    'demo',
+    'prepare',
+    'check',
+    'label',
+    'fit',
+    'train',
+    'test',
+    'predict',
+    'view',
+    'strip',
+    'gather',
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -10,7 +10,9 @@ _LISTED = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument('checkpoint', type=Path, metavar='CKPT')
+    parser.add_argument(
+        'checkpoint', type=Path, metavar='CKPT', help='a checkpoint, or `indoor` for rooms'
+    )
     parser.add_argument(
         'scenes',
         type=Path,

@@ -11,6 +11,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         '--minutes', type=float, help='size the run to take this long, its last validation aside'
     )
     parser.add_argument(
+        '--teacher', metavar='CKPT', help='a model, as from `pdnet fit`, that labels the rest'
+    )
+    parser.add_argument(
         '--resume',
         nargs='?',
         const='auto',
@@ -36,6 +39,7 @@ def run(args: argparse.Namespace) -> None:
     train(
         args.config,
         minutes=args.minutes,
+        teacher=args.teacher,
         resume=True if args.resume == 'auto' else args.resume or False,
         amp=args.amp,
         sync_bn=args.sync_bn != 'none',

@@ -1,4 +1,4 @@
-"""Show a scene with its cameras and prediction in the browser. Needs viser."""
+"""Show a scene with its cameras and prediction in the browser."""
 
 import argparse
 from pathlib import Path

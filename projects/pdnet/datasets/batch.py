@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from mmengine.registry import FUNCTIONS
@@ -12,6 +13,7 @@ from torch import Tensor
 from pdnet.compat.torch import share_empty
 from pdnet.geometry.cameras import crop, mirror
 from pdnet.geometry.links import Cameras, Links, link_points
+from pdnet.scenes import Scene
 from pdnet.tree import map_tensors
 
 _PER_POINT = ('xyz', 'colour', 'intensity', 'labels', 'shape')
@@ -25,7 +27,22 @@ _PER_VIEW = (
     'fused',
     'sight',
 )
-_PER_SCENE = ('point_counts', 'view_counts', 'labelled', 'mixable', 'motion', 'colour_jitter')
+_PER_SCENE = (
+    'point_counts',
+    'view_counts',
+    'labelled',
+    'mixable',
+    'motion',
+    'colour_jitter',
+    'places',
+)
+
+
+class Place:
+    """Where a batch's points lie: in this scene, at the world coordinates `xyz + origin`."""
+
+    def __init__(self, scene: Scene, origin: np.ndarray) -> None:
+        self.scene, self.origin = scene, origin
 
 
 @dataclass(frozen=True)
@@ -71,6 +88,7 @@ class SceneBatch:
     pseudo: PseudoLabels | None = None  # attached on the device, by a hook
     sight: Tensor | None = None  # (V, H, W) of the whole scene, for its parts; see `Cameras`
     shape: Tensor | None = None  # (N, 6) float16, from `LoadScan`
+    places: tuple[Place, ...] | None = None  # (B,)
 
     def __len__(self) -> int:
         return len(self.point_counts)

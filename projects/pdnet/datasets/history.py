@@ -23,7 +23,7 @@ from pdnet.scenes import Scene
 from pdnet.scenes.parallel import usable_cores
 
 _CELL = 0.01  # metres, which a file's rounding seldom crosses
-_MARKS = 64  # in a sketch
+SKETCH_MARKS = 64
 _SHARED_MARKS = 16  # which a part of about a quarter of a scan has
 _SHARED_BY_NAMESAKES = 3
 _CONTAINED = 0.75  # far above what two rooms with their floors at one height share
@@ -161,9 +161,9 @@ def _sketch(scene: Scene) -> str:
         world = (xyz[:, axis].astype(float) + cloud.origin[axis] for axis in range(3))
         # The odd offset keeps values that were rounded to millimetres off the cells' borders.
         hashes = hash_cells(np.floor(axis / _CELL + 0.537) for axis in world)
-        if len(hashes) > (few := _MARKS**2):
+        if len(hashes) > (few := SKETCH_MARKS**2):
             hashes = np.partition(hashes, few)[:few]
-        lowest = np.union1d(lowest, hashes)[:_MARKS]
+        lowest = np.union1d(lowest, hashes)[:SKETCH_MARKS]
     return lowest.astype('<u4').tobytes().hex()
 
 

@@ -1,6 +1,7 @@
 """The first step of every pipeline: read a scene into a batch of one."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,11 @@ from mmcv.transforms import BaseTransform
 from mmdet3d.registry import TRANSFORMS
 from mmdet3d.structures import Det3DDataSample, PointData
 
-from pdnet.datasets.batch import SceneBatch
+from pdnet.datasets.batch import Place, SceneBatch
 from pdnet.datasets.label_images import LabelImages
 from pdnet.datasets.learnt_fields import fitted
 from pdnet.datasets.views import covering_frames, random_frames, spread_frames
-from pdnet.scenes import Cloud, Frame, View
+from pdnet.scenes import IGNORE, Cloud, Frame, Scene, View
 from pdnet.scenes.windows import Pane
 
 
@@ -52,7 +53,8 @@ class LoadScene(BaseTransform):
         cloud = read_cloud(results)
         frames = self.choose(results['scene'].frames, cloud, results['rng'])
         views = [frame.read_view(self.image_size, cloud.origin) for frame in frames]
-        batch = pack_scene(cloud, views, self.image_size, results['labelled'], self.centre)
+        size, labelled = self.image_size, results['labelled']
+        batch = pack_scene(cloud, views, size, labelled, self.centre, scene=results['scene'])
         sample = data_sample(results) if self.training else data_sample(results, cloud, frames)
         return results | dict(inputs=batch, data_samples=sample)
 
@@ -64,6 +66,23 @@ class LoadScene(BaseTransform):
         pool = max(count, self.candidates)
         frames = random_frames(frames, pool, rng) if self.training else spread_frames(frames, pool)
         return covering_frames(frames, count, cloud)
+
+
+@TRANSFORMS.register_module()
+class LoadCloud(BaseTransform):
+    """For a `ScanSegmentor`, which reads its own views: the data sample gains the `cloud`.
+
+    Args:
+        views: Has no effect. Every pipeline's first step takes it.
+    """
+
+    def __init__(self, views: int | None = None) -> None:
+        self.views = views
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        sample = data_sample(results, cloud := read_cloud(results))
+        sample.cloud = replace(cloud, labels=np.full_like(cloud.labels, IGNORE))
+        return dict(inputs={}, data_samples=sample)
 
 
 def read_cloud(results: dict[str, Any]) -> Cloud:
@@ -98,6 +117,7 @@ def pack_scene(
     labelled: bool,
     centre: bool,
     count: int | None = None,
+    scene: Scene | None = None,
 ) -> SceneBatch:
     """The usable points of a cloud and its views, as an unaugmented batch of one scene.
 
@@ -144,6 +164,7 @@ def pack_scene(
         motion=eye[None],
         colour_jitter=eye[None],
         sight=torch.from_numpy(sight) if has_sight else None,
+        places=scene and (Place(scene, cloud.origin + shift),),
     )
 
 

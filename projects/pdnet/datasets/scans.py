@@ -90,7 +90,7 @@ class LoadScan(LoadScene):
         sample.source = torch.from_numpy(source)
         views = (frame.read_view(self.image_size, surface.origin) for frame, _ in found)
         rows = table.compress(table['rank'] >= Rank.POINT)
-        batch = self._pack(rows, surface, views, len(found), results['labelled'])
+        batch = self._pack(rows, surface, views, len(found), results)
         return results | dict(inputs=batch, data_samples=sample)
 
     def _views(
@@ -115,14 +115,15 @@ class LoadScan(LoadScene):
         count = len(probes) if self.views is None else self.views
         frames = survey.views_of(probes, count, rng.random() >= self.without_photos, rng)
         views = (_read_view(frame, self.image_size, survey.surface) for frame in frames)
-        batch = self._pack(rows, survey.surface, views, len(frames), results['labelled'])
+        batch = self._pack(rows, survey.surface, views, len(frames), results)
         return results | dict(inputs=batch, data_samples=data_sample(results))
 
     def _pack(
-        self, rows: np.ndarray, surface: Surface, views: Iterable[View], count: int, labelled: bool
+        self, rows: np.ndarray, surface: Surface, views: Iterable[View], count: int, results: dict
     ) -> SceneBatch:
         cloud = Cloud(rows['xyz'], surface.origin, rows['colour'], rows['intensity'], rows['label'])
-        batch = pack_scene(cloud, views, self.image_size, labelled, self.centre, count)
+        labelled, scene = results['labelled'], results['scene']
+        batch = pack_scene(cloud, views, self.image_size, labelled, self.centre, count, scene)
         sight = (
             torch.zeros_like(batch.depth, dtype=torch.half) if batch.sight is None else batch.sight
         )

@@ -1,8 +1,8 @@
 """A scan as a network of one voxel size takes it: its surface, and the views that show it."""
 
-import zlib
 from collections.abc import Callable
 from functools import cached_property, lru_cache
+from itertools import islice
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,7 @@ from pdnet.datasets.centres import Centres
 from pdnet.formats.images import Size
 from pdnet.scenes import Cloud, Frame, Scene
 from pdnet.scenes.cache import cached_table
-from pdnet.scenes.coverage import coverage
+from pdnet.scenes.coverage import coverage, most_covering
 from pdnet.scenes.rendered import RenderedFrames
 from pdnet.scenes.surface import SURFACE, Rank, Surface, thin
 from pdnet.scenes.windows import windows_of
@@ -34,7 +34,7 @@ class Survey:
         cloud = read()
         self.scene, self.size, self._rendered = scene, size, rendered
         self._read: Callable[[], Cloud] = lambda: cloud
-        self._settings = (SURFACE, voxel_size, _checksums(cloud))
+        self._settings = (SURFACE, voxel_size, cloud.checksums())
         self._stored(voxel_size)  # so that the table that stays open is the file, not its copy
         self._read = read
         self.surface = Surface(lambda: _open(self, voxel_size), voxel_size, cloud.origin)
@@ -73,13 +73,8 @@ class Survey:
             frames, seen = frames + renderings, sparse.vstack([seen, credit[:, probes]])
             worth = np.append(worth, np.full(len(renderings), _RENDERED_WORTH))
         worth *= rng.random(len(frames)) ** 2
-        seen = sparse.csr_array(seen)
-        need, chosen = self.surface.voxels[probes].astype(np.float32), list[int]()
-        while len(chosen) < count and (gains := worth * (seen @ need)).any():
-            chosen.append(best := int(gains.argmax()))
-            need *= 1 - _SATISFIED * seen[[best]].toarray()[0]
-            worth[best] = 0
-        return [frames[index] for index in chosen]
+        best = most_covering(sparse.csr_array(seen), self.surface.voxels[probes], worth, _SATISFIED)
+        return [frames[index] for index, _ in islice(best, count)]
 
     @cached_property
     def _windows(self) -> tuple[list[Frame], sparse.csc_array]:
@@ -91,9 +86,8 @@ class Survey:
         """A region's are placed when a crop first falls there, so a large scan starts soon."""
         placer = self._source.placer
         if (region := int(placer.region_of[probe])) not in self._regions:
-            frames = placer.place(
-                _TRAINING_WANT[bool(self.scene.frames)] * (placer.region_of == region)
-            )
+            want = _TRAINING_WANT[bool(self.scene.frames)]
+            frames = list(placer.place(want * (placer.region_of == region)))
             self._regions[region] = frames, abs(coverage(self.surface, frames, self.size).credit)
         return self._regions[region]
 
@@ -101,10 +95,3 @@ class Survey:
 @lru_cache(maxsize=64)  # each holds a file open
 def _open(survey: Survey, voxel_size: float) -> np.ndarray:
     return survey._stored(voxel_size)
-
-
-def _checksums(cloud: Cloud) -> list[int | None]:
-    arrays = (cloud.xyz, cloud.colour, cloud.intensity, cloud.labels)
-    return [
-        None if each is None else zlib.crc32(np.ascontiguousarray(each).data) for each in arrays
-    ]

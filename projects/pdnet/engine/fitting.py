@@ -67,10 +67,7 @@ def _is_scan(load: Any) -> bool:
 def _measure(cfg: Config, theirs: dict[str, Any], notes: list[str]) -> tuple[dict[str, Any], int]:
     """The preprocessor's settings for the training scenes, and the steps that cover them once."""
     folder = SceneFolder(cfg.data_root)
-    held_out = {*(folder.split('val') or ()), *(folder.split('test') or ())}
-    ids = (
-        folder.split('train') or [each for each in folder.ids if each not in held_out] or folder.ids
-    )
+    ids = folder.training_ids() or folder.ids
     scales, fields = _read([folder.scene(each) for each in ids[:: -(-len(ids) // _MEASURED)]])
 
     given = cfg.model.data_preprocessor.get('voxel_size', 0.05)

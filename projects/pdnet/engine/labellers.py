@@ -10,20 +10,26 @@ import torch
 from mmdet3d.structures import Det3DDataSample
 from mmengine.dataset import Compose
 from mmengine.runner import Runner
+from scipy.spatial import KDTree
 from torch import Tensor, nn
 
 from pdnet.datasets.batch import PseudoLabels, SceneBatch
-from pdnet.datasets.learnt_fields import learnt_from
+from pdnet.datasets.learnt_fields import Learnt, fitted, learnt_from
 from pdnet.datasets.stock import PackStockInputs
 from pdnet.engine.graphs import Replay
 from pdnet.engine.teacher import student_of, teacher_of
 from pdnet.errors import InputError
-from pdnet.inference.restore import restore_model
+from pdnet.formats.checkpoint import find_checkpoint
+from pdnet.inference.restore import Restored, restore_model
 from pdnet.models.inputs import Inputs, PerModality
 from pdnet.models.pseudo_labels import Rule
 from pdnet.models.segmentors.base import SceneSegmentor
+from pdnet.models.segmentors.scan import ScanSegmentor
 from pdnet.models.staging import Staging
+from pdnet.scenes import Scene
 from pdnet.tree import map_tensors
+
+_REMEMBERED = 10_000_000  # places whose probabilities a `ScanLabeller` holds
 
 Labeller = Callable[[SceneBatch], PseudoLabels]
 """Takes scenes that are on the device."""
@@ -87,6 +93,34 @@ class StockLabeller:
         return PseudoLabels(points, points[:0])
 
 
+class ScanLabeller:
+    """A model of whole scans as the teacher. It labels each scene once, whatever part is shown."""
+
+    def __init__(self, model: ScanSegmentor, rule: Rule, learnt: Learnt) -> None:
+        self.model, self.rule, self.learnt = model, rule, learnt
+        self._known: dict[Path, tuple[KDTree, Tensor]] = {}
+
+    def __call__(self, scenes: SceneBatch) -> PseudoLabels:
+        assert scenes.places is not None
+        parts = []
+        for place, xyz in zip(scenes.places, scenes.xyz.split(scenes.point_counts), strict=True):
+            tree, probabilities = self._labelled(place.scene)
+            parts.append(probabilities[tree.query(xyz.cpu().numpy() + place.origin)[1]])
+        probs = torch.cat(parts).to(scenes.xyz)
+        points = _compact(self.rule(PerModality(probs, probs[:0]), None).voxels)
+        return PseudoLabels(points, points[:0])
+
+    def _labelled(self, scene: Scene) -> tuple[KDTree, Tensor]:
+        if (found := self._known.pop(scene.path, None)) is None:
+            cloud = fitted(scene.read_cloud(labels=False), scene, self.learnt)
+            xyz, probabilities = self.model.sampled(scene, cloud)
+            found = KDTree(xyz), probabilities.half().cpu()
+        self._known[scene.path] = found
+        while sum(tree.n for tree, _ in self._known.values()) > max(_REMEMBERED, found[0].n):
+            del self._known[next(iter(self._known))]
+        return found
+
+
 def build_labeller(runner: Runner, teacher: str, rule: Rule, staging: Staging | None) -> Labeller:
     """The labeller for the runner's student. See `TeachingHook` for what `teacher` may be."""
     student: Any = student_of(runner)
@@ -94,7 +128,10 @@ def build_labeller(runner: Runner, teacher: str, rule: Rule, staging: Staging | 
     if teacher == 'average':
         model = teacher_of(runner)
     elif teacher != 'student':
-        model, pipeline = _stored_teacher(runner, teacher, student.data_preprocessor.device)
+        stored = _stored_teacher(runner, teacher, student.data_preprocessor.device)
+        model, pipeline = stored.model, stored.pipeline
+        if isinstance(model, ScanSegmentor):
+            return ScanLabeller(model, rule, stored.learnt)
     if not isinstance(model, SceneSegmentor):
         return StockLabeller(model, rule, pipeline)
     takes_pixels = isinstance(student, SceneSegmentor) and student.sees_images
@@ -102,9 +139,9 @@ def build_labeller(runner: Runner, teacher: str, rule: Rule, staging: Staging | 
     return SceneLabeller(model, rule, stride, staging)
 
 
-def _stored_teacher(runner: Runner, path: str, device: torch.device) -> tuple[Any, Compose]:
-    """A checkpoint's model and pipeline, if it can make sense of this run's batches."""
-    if not Path(path).is_file():
+def _stored_teacher(runner: Runner, path: str, device: torch.device) -> Restored:
+    """A checkpoint, if it can make sense of this run's batches."""
+    if not find_checkpoint(path).is_file():
         raise InputError(f"the teacher is 'average', 'student' or a checkpoint; {path} is no file")
     dataset = runner.train_dataloader.dataset
     teacher = restore_model(path, device)
@@ -113,6 +150,8 @@ def _stored_teacher(runner: Runner, path: str, device: torch.device) -> tuple[An
             f'the teacher {path} has the classes {", ".join(teacher.classes)}, and this run '
             f'{", ".join(classes)}; they must be the same, in the same order'
         )
+    if isinstance(teacher.model, ScanSegmentor):  # which reads the scenes for itself
+        return teacher
     for field, needed in teacher.learnt.items():
         if needed != learnt_from(dataset.scenes, [field])[field]:
             how, does = ('with', 'lack') if needed else ('without', 'have')
@@ -130,7 +169,7 @@ def _stored_teacher(runner: Runner, path: str, device: torch.device) -> tuple[An
             raise InputError(f'the teacher {path} sees images, so it needs {wanted}')
         if ours.image_size != theirs.image_size:
             runner.logger.warning(f'The teacher {path} knows another image size; try {wanted}.')
-    return teacher.model, teacher.pipeline
+    return teacher
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from pdnet.datasets.dataset import SemiSupervisedSceneDataset
 from pdnet.datasets.history import History, Trace, Use, trace_all
 from pdnet.engine.settings import settings_of
 from pdnet.errors import InputError
-from pdnet.formats.checkpoint import read_checkpoint
+from pdnet.formats.checkpoint import find_checkpoint, read_checkpoint
 from pdnet.scenes import SceneFolder
 
 _DECIDES_A_SCORE = re.compile(
@@ -73,8 +73,10 @@ def config_name(cfg: Config) -> str:
 def inherited(cfg: Config, start: Origin | None) -> History:
     """What a run learns of before its first step: from its starting weights and from teachers."""
     hooks = [*cfg.get('default_hooks', {}).values(), *(cfg.get('custom_hooks') or ())]
-    teachers = [str(hook.get('teacher')) for hook in hooks if isinstance(hook, dict)]
-    taught = [Origin.read(path).history for path in teachers if Path(path).is_file()]
+    teachers = [
+        find_checkpoint(str(hook.get('teacher'))) for hook in hooks if isinstance(hook, dict)
+    ]
+    taught = [Origin.read(path).history for path in teachers if path.is_file()]
     own = start.history if start else History()
     return own.then((use for history in taught for use in history.uses), own.val)
 

@@ -21,6 +21,7 @@ from pdnet.errors import InputError
 from pdnet.files import replacing
 
 FORMAT_VERSION = 1
+SHIPPED = Path(__file__).parents[1] / 'weights'
 
 
 def plain(value: Any) -> Any:
@@ -46,6 +47,12 @@ def write_checkpoint(checkpoint: dict[str, Any], path: Path) -> None:
             torch.save(stamped, file)
         except RuntimeError as error:  # how torch reports a failed write
             raise OSError('is the disk full?') from error
+
+
+def find_checkpoint(name: str | Path) -> Path:
+    """A file, or else the shipped model of that name."""
+    shipped = {path.stem: path for path in SHIPPED.glob('*.pth')}
+    return Path(name) if Path(name).is_file() else shipped.get(str(name), Path(name))
 
 
 def read_checkpoint(path: str | Path) -> dict[str, Any]:

@@ -15,6 +15,13 @@ _PUNCTUATION = str.maketrans(',;[]"', '     ')
 _MSVC_NON_FINITE = re.compile(
     r'1\.#(INF|IND|QNAN)\d*|nan\(ind\)'
 )  # how Windows exporters print a lost pose
+_MONTH = (
+    r'(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|[ey]|ust|t|t?ember|ober)?'
+)
+_NO_TEXT = re.compile(  # to a spreadsheet: a formula, a truth value, or a number, date or time
+    rf'\s*([=+\-@#\uff1d\uff0b\uff0d\uff20].*|true|false|(?=.*\d)([\W\de]|[ap]m|{_MONTH})+)',
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 def read_text(path: Path) -> str:
@@ -91,3 +98,12 @@ def read_matrix(path: Path, shapes: tuple[tuple[int, int], ...]) -> np.ndarray:
 def folded(name: str) -> str:
     """The same for names that some file system takes for one."""
     return normalize('NFC', name).casefold()
+
+
+def as_cell(text: str) -> str:
+    """Text for a CSV file, which a spreadsheet will take for text."""
+    return "'" * bool(_NO_TEXT.fullmatch(text.lstrip("'"))) + text
+
+
+def from_cell(cell: str) -> str:
+    return cell.removeprefix("'") if _NO_TEXT.fullmatch(cell.lstrip("'")) else cell

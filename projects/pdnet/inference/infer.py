@@ -16,11 +16,12 @@ from pdnet.compat.torch import return_freed_memory
 from pdnet.datasets.batch import SceneBatch
 from pdnet.datasets.learnt_fields import Learnt
 from pdnet.errors import InputError
-from pdnet.inference.passes import Readout, probabilities, vote
+from pdnet.inference.passes import Readout, features, probabilities, vote
 from pdnet.inference.remembering import remembering_views
 from pdnet.inference.tally import Tally, for_all_points
 from pdnet.inference.tiles import Tile, plan_tiles
 from pdnet.models.segmentors.base import SceneSegmentor
+from pdnet.models.segmentors.scan import ScanSegmentor
 from pdnet.progress import progress
 from pdnet.scenes import Scene
 
@@ -36,7 +37,8 @@ def infer(
     the (N, C) means over the passes.
 
     Args:
-        model: In eval mode. One of mmdetection3d's own segmentors is run whole, by `test_step`.
+        model: In eval mode. A `ScanSegmentor` bounds its own work. One of mmdetection3d's own
+            segmentors is run whole, by `test_step`.
         data: A collated batch from a test pipeline.
         readout: What to take from each pass.
         keep: Keep `pts_seg_logits` of a tiled scene too, whatever their size.
@@ -44,6 +46,8 @@ def infer(
     device = model.data_preprocessor.device
     # spconv and Triton launch on the current GPU, wherever their tensors are.
     with torch.cuda.device(device) if device.type == 'cuda' else nullcontext():
+        if isinstance(model, ScanSegmentor):
+            return [_infer_scan(model, sample, readout, keep) for sample in data['data_samples']]
         if not isinstance(model, SceneSegmentor):
             if readout is not probabilities:
                 raise InputError(f'a {type(model).__name__} gives probabilities and nothing else')
@@ -62,6 +66,17 @@ def load_alone(pipeline: Compose, scene: Scene, learnt: Learnt | None = None) ->
     if isinstance(item['inputs'], SceneBatch):  # collating would copy it
         return dict(inputs=item['inputs'], data_samples=[item['data_samples']])
     return pseudo_collate([item])
+
+
+def _infer_scan(
+    model: ScanSegmentor, sample: Det3DDataSample, readout: Readout, keep: bool
+) -> Det3DDataSample:
+    if readout is probabilities:
+        return model.record(sample, keep)
+    if readout is not features:
+        raise InputError(f'a {type(model).__name__} gives probabilities and features alone')
+    sample.per_point = model.extract_feat(sample)
+    return sample
 
 
 def _infer_one(

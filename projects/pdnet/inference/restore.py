@@ -12,7 +12,7 @@ from mmengine.registry import DefaultScope
 
 from pdnet.datasets.learnt_fields import Learnt, learnt_by
 from pdnet.errors import InputError
-from pdnet.formats.checkpoint import load_state, read_checkpoint
+from pdnet.formats.checkpoint import find_checkpoint, load_state, read_checkpoint
 from pdnet.inference.stored_config import fit_to_device, vetted, with_rendered_views
 
 
@@ -39,7 +39,7 @@ class Restored:
 
 def restore_model(checkpoint: str | Path, device: torch.device, **settings: Any) -> Restored:
     """Build a checkpoint's model on `device`. `settings` override keys of its config."""
-    stored = read_checkpoint(checkpoint)
+    stored = read_checkpoint(find_checkpoint(checkpoint))
     try:
         config = stored['meta']['config']
         spec = vetted(config['model'], 'MODELS')

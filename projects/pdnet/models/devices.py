@@ -56,3 +56,12 @@ def _why_no_gpu() -> str | None:
             f'later. {_ADVICE}'
         )
     return f'{unused}: torch cannot start CUDA {cuda} on driver {found[2]}.'
+
+
+def choose_device(name: str | None) -> torch.device:
+    """By default the GPU, if there is one."""
+    name = name or ('cuda' if torch.cuda.is_available() else 'cpu')
+    try:
+        return torch.empty(0, device=name).device
+    except (AssertionError, RuntimeError) as error:  # a build without CUDA asserts
+        raise InputError(f'there is no device {name!r} here') from error

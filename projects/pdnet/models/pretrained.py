@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from pdnet.errors import InputError
 
 
-def read_weights(source: str, key: str) -> dict[str, Tensor]:
+def read_weights(source: str, key: str, optional: bool = True) -> dict[str, Tensor]:
     """The state dict in a .safetensors, .pth or .pt file, or in the hub repository of that name.
 
     `key` is the setting that gave `source`, for the message when it cannot be read.
@@ -26,7 +26,7 @@ def read_weights(source: str, key: str) -> dict[str, Tensor]:
         cause = str(error).strip().partition('\n')[0]
         raise InputError(
             f'cannot get the pretrained weights {source} ({cause}). Set {key} to a local '
-            '.safetensors or .pth file, or to None for a random start.'
+            f'.safetensors or .pth file{", or to None for a random start" * optional}.'
         ) from error
 
 

@@ -23,11 +23,11 @@ def cached_table(
     One table is kept for each `owner`. Its name ends in its checksum, so a damaged one is built
     again. Where the cache cannot be written, it is built every time.
     """
-    folder = _cache_root() / _digest(owner.resolve())
-    key = _digest((_FORMAT, settings, [(source.name, _version(source)) for source in sources]))
+    folder = cache_root() / _digest(owner.resolve())
+    key = _digest((_FORMAT, settings, [(source.name, file_version(source)) for source in sources]))
     with suppress(OSError):
         for entry in folder.glob(f'{key}-*.npy'):
-            if entry.stem == f'{key}-{_checksum(entry, _version(entry))}':
+            if entry.stem == f'{key}-{_checksum(entry, file_version(entry))}':
                 return np.asarray(np.load(entry, mmap_mode='r'))
     table = build()
     with suppress(OSError, InputError):
@@ -36,11 +36,11 @@ def cached_table(
             stale.unlink()
         with scratch(folder / 'table.npy') as partial:
             np.save(partial, table)
-            partial.replace(folder / f'{key}-{_checksum(partial, _version(partial))}.npy')
+            partial.replace(folder / f'{key}-{_checksum(partial, file_version(partial))}.npy')
     return table
 
 
-def _version(path: Path) -> tuple[int, ...]:
+def file_version(path: Path) -> tuple[int, ...]:
     status = path.stat()
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
@@ -50,7 +50,7 @@ def _checksum(path: Path, version: tuple[int, ...]) -> str:
     return checksum(path)
 
 
-def _cache_root() -> Path:
+def cache_root() -> Path:
     shared = Path(os.environ.get('XDG_CACHE_HOME') or Path.home() / '.cache')
     return Path(os.environ.get('PDNET_CACHE') or shared / 'pdnet')
 

@@ -106,7 +106,11 @@ class CodesNeededError(InputError):
 
 def read_classes(path: Path) -> Classes:
     """Read names, where line i (from 0) names label i, or lines such as `vegetation = 3, 4, 5`."""
-    lines = [line.strip() for line in read_text(path).rstrip().splitlines()]
+    return parse_classes(read_text(path), path)
+
+
+def parse_classes(text: str, path: Path) -> Classes:
+    lines = [line.strip() for line in text.rstrip().splitlines()]
     written = {n: line for n, line in enumerate(lines, 1) if line and not line.startswith('#')}
     coded = [line for line in written.values() if _CODED_LINE.fullmatch(line)]
     # A name such as "pipe d=100" among others is only a name.

@@ -1,5 +1,6 @@
 """A scene's points as the networks take them."""
 
+import zlib
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
@@ -50,6 +51,11 @@ class Cloud:
         return len(values) == 1 or any(
             (part != values[0]).any() for part in (values[::997], values)
         )
+
+    def checksums(self, labels: bool = True) -> list[int | None]:
+        """Numbers that change with any value."""
+        arrays = (self.xyz, self.colour, self.intensity, self.labels if labels else None)
+        return [None if x is None else zlib.crc32(np.ascontiguousarray(x).data) for x in arrays]
 
     def without(self, fields: Collection[str]) -> 'Cloud':
         """As if the file had no 'colour' or no 'intensity'."""

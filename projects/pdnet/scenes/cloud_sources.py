@@ -44,6 +44,10 @@ class CloudSource(ABC):
         """Whether any point has a label. Those that cannot be read count; `read` says why."""
         return False
 
+    def guessed(self) -> np.ndarray | None:
+        """(N,) whether a label is still as a model predicted it, where the cloud shows that."""
+        return None
+
     def notes(self) -> list[str]:
         """What a user who checks the scene should know about how it was read."""
         return []
@@ -97,6 +101,11 @@ class FileCloud(CloudSource):
         except InputError:
             return True
         return labels is not None and bool((labels != IGNORE).any())
+
+    def guessed(self) -> np.ndarray | None:
+        file = open_cloud(self.file)
+        table, fields = self.table(file), self._label_fields(file)
+        return None if fields.values(table) is None else fields.guessed(table)
 
     def notes(self) -> list[str]:
         file = open_cloud(self.file)

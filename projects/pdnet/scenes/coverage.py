@@ -1,6 +1,6 @@
 """Which parts of a surface each camera sees, and how well, without drawing or reading an image."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,6 +53,22 @@ def coverage(surface: Surface, frames: Sequence[Frame], size: Size) -> Coverage:
     nothing = Coverage(sparse.csr_array((0, len(surface.probes)), dtype=np.float32), np.empty(0))
     batches = (frames[start : start + _AT_ONCE] for start in range(0, len(frames), _AT_ONCE))
     return Coverage.join([nothing, *(_cover(surface, batch, size) for batch in batches)])
+
+
+def most_covering(
+    credit: sparse.csr_array, need: np.ndarray, worth: np.ndarray, satisfied: float
+) -> Iterator[tuple[int, float]]:
+    """Views, each the one of (V,) `worth` that adds most to those before it, and what it adds.
+
+    A view with full credit for a probe meets the share `satisfied` of its remaining `need`.
+    """
+    need, worth = need.astype(np.float32), worth.copy()
+    while (gains := worth * (credit @ need)).any():
+        best = int(gains.argmax())
+        yield best, float(gains[best])
+        seen = slice(*credit.indptr[best : best + 2])
+        need[credit.indices[seen]] *= 1 - satisfied * credit.data[seen]
+        worth[best] = 0
 
 
 def _cover(surface: Surface, frames: Sequence[Frame], size: Size) -> Coverage:

@@ -4,7 +4,7 @@ Cameras stand at eye height, as those did whose photos an encoder knows. Outdoor
 object they also look down from above. Of many that are tried, each one chosen adds the most.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -50,11 +50,11 @@ class Placer:
         cells = np.floor((xyz[:, :2] - self._corner) / self._extent * counts).clip(0, counts - 1)
         return (cells @ (counts[1], 1)).astype(np.int32)
 
-    def place(self, wanted: np.ndarray) -> list[Frame]:
+    def place(self, wanted: np.ndarray) -> Iterator[Frame]:
         """Frames for probes that are each `wanted` from 0 to 1, or more for several views."""
         need = np.tile(self._surface.voxels * wanted, 2).astype(np.float32)  # front, then back
         regions = np.unique(self.region_of[wanted > 0])
-        return [frame for region in regions for frame in self._place(int(region), need)]
+        return (frame for region in regions for frame in self._place(int(region), need))
 
     def _place(self, region: int, need: np.ndarray) -> list[Frame]:
         probes, rng = np.flatnonzero(self.region_of == region), np.random.default_rng(region)

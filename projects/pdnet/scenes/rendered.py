@@ -57,7 +57,7 @@ class RenderedFrames(FrameSource):
     @cached_property
     def _placed(self) -> list[Frame]:
         everything = np.ones(len(self.surface.probes), bool)
-        return self.placer.place(everything if self._wanted is None else self._wanted)
+        return list(self.placer.place(everything if self._wanted is None else self._wanted))
 
     def _frame(self, pose: np.ndarray) -> Frame:
         images = _Rendering(self)

@@ -2,17 +2,22 @@
 
 import os
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
+import numpy as np
+
 from pdnet.errors import InputError
 from pdnet.formats.text import check_id, read_ids
 from pdnet.scenes.classes import Classes, read_classes
+from pdnet.scenes.clicks import Click, read_clicks
 from pdnet.scenes.cloud import Cloud
 from pdnet.scenes.cloud_sources import NoCloud
 from pdnet.scenes.frames import Frame, FrameSource
+from pdnet.scenes.locating import Locator
 from pdnet.scenes.plausibility import check_extent, check_plausible
 from pdnet.scenes.reading import Reading
 from pdnet.scenes.storage import Sources, stored_sources
@@ -68,11 +73,26 @@ class Scene:
 
     @cached_property
     def has_labels(self) -> bool:
-        """Whether any point has a label."""
-        return self.sources.cloud.has_labels()
+        """Whether any point has a label or a click. Those that cannot be read count."""
+        with suppress(InputError):
+            if not self.read_clicks():
+                return self.sources.cloud.has_labels()
+        return True
 
-    def read_cloud(self, labels: bool = True) -> Cloud:
-        """Read the points. With `labels=False` the labels are not looked at, and all IGNORE."""
+    def read_clicks(self) -> list[Click]:
+        path = self.sources.clicks
+        return read_clicks(path).clicks if path else []
+
+    def find_clicks(self, cloud: Cloud) -> tuple[np.ndarray, np.ndarray]:
+        """The clicked points of its cloud, and their labels."""
+        clicks, sources = self.read_clicks(), self.sources
+        return Locator(cloud, sources.cloud.axes).resolve(clicks, sources.classes, sources.clicks)
+
+    def read_cloud(self, labels: bool = True, clicks: bool = True) -> Cloud:
+        """Read the points. With `labels=False` the labels are not looked at, and all IGNORE.
+
+        Otherwise a clicked point has the class of its click, unless `clicks` is off.
+        """
         source = self.sources.cloud
         cloud = source.read(labels)
         if not self._checked:
@@ -82,6 +102,9 @@ class Scene:
             check_extent(cloud, source.axes, source.where)
             check_plausible(cloud, source.axes, poses, source.where)
             self._checked = True
+        if labels and clicks and len((found := self.find_clicks(cloud))[0]):
+            cloud = replace(cloud, labels=cloud.labels.copy())
+            cloud.labels[found[0]] = found[1]
         return cloud.without(self.sources.reading.without)
 
 
@@ -123,6 +146,21 @@ class SceneFolder:
                 f'{path}: {unknown[0]!r}{more} is not a scene in {self.root / "scenes"}'
             )
         return ids
+
+    def training_ids(self) -> list[str]:
+        """Those of `train.txt`, or else all that neither `val.txt` nor `test.txt` lists."""
+        if (listed := self.split('train')) is not None:
+            return listed
+        held_out = {*(self.split('val') or ()), *(self.split('test') or ())}
+        return [scene for scene in self.ids if scene not in held_out]
+
+    def labelled_ids(self) -> list[str]:
+        """The training scenes whose clouds have labels, or those of them in `labelled.txt`."""
+        ids, listed = self.training_ids(), self.split('labelled')
+        if strays := sorted(set(listed or ()) - set(ids)):
+            raise InputError(f'splits/labelled.txt lists {strays[0]}, which is no training scene')
+        ids = ids if listed is None else listed
+        return [scene for scene in ids if self.scene(scene).sources.cloud.has_labels()]
 
     def scene(self, scene_id: str) -> Scene:
         check_id(scene_id, self.root)

@@ -9,6 +9,7 @@ from pdnet.errors import InputError
 from pdnet.formats.clouds import FIRST_SUFFIXES, POINT_SUFFIXES
 from pdnet.formats.text import read_meta
 from pdnet.scenes.classes import Classes, read_classes
+from pdnet.scenes.clicks import CLICKS
 from pdnet.scenes.cloud_sources import CloudSource, FileCloud
 from pdnet.scenes.frame_files import FolderFrames
 from pdnet.scenes.frames import FrameSource
@@ -26,6 +27,7 @@ class Sources:
     classes: Classes = field(default_factory=Classes.numbered)
     reading: Reading = field(default_factory=Reading)
     meta: dict[str, Any] = field(default_factory=dict)
+    clicks: Path | None = None  # where they would be; None if no names of classes are known
 
 
 def stored_sources(path: Path, classes: Classes | None, reading: Reading) -> Sources:
@@ -39,16 +41,22 @@ def stored_sources(path: Path, classes: Classes | None, reading: Reading) -> Sou
     classes = classes or Classes.numbered()
     meta = read_meta(folder / 'meta.json') if folder.is_dir() else {}
     reading = reading.updated(meta, folder / 'meta.json', own=True)
+    named = classes is not Classes.numbered() and classes is not Classes.numbered(len(classes))
+    clicks = folder / CLICKS if named and folder.is_dir() else None
     if path.is_file():  # a scene's own cloud has its settings, also when it is named alone
-        return Sources(FileCloud(path, classes, reading), FrameSource(), classes, reading)
+        return Sources(
+            FileCloud(path, classes, reading), FrameSource(), classes, reading, {}, clicks
+        )
     if meta.get('sweep') is not None:
         sweep = Sweep.from_json(meta['sweep'], path / 'meta.json')
-        return Sources(SweepCloud(sweep), SweepFrames(sweep), classes, reading, meta)
+        return Sources(SweepCloud(sweep), SweepFrames(sweep), classes, reading, meta, clicks)
     frames = FolderFrames(path, classes, meta.get('intrinsics_size'))
     if files := _cloud_files(path):
         cloud = FileCloud(files[0], classes, reading, originals=files[1:])
-        return Sources(cloud, frames, classes, reading, meta)
-    return Sources(LiftedCloud(path, frames, classes, reading), frames, classes, reading, meta)
+        return Sources(cloud, frames, classes, reading, meta, clicks)
+    return Sources(
+        LiftedCloud(path, frames, classes, reading), frames, classes, reading, meta, clicks
+    )
 
 
 def _cloud_files(folder: Path) -> list[Path]:

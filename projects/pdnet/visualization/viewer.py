@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib import colormaps
 from scipy.spatial.transform import Rotation
 
+from pdnet.compat.viser import LOOPBACK, start_server
 from pdnet.datasets.views import spread_frames
-from pdnet.errors import InputError
 from pdnet.palette import make_palette
 from pdnet.scenes import IGNORE, Cloud, Frame, Scene
 from pdnet.visualization.rendering import colours_of, overlay
@@ -40,22 +40,16 @@ class Viewer:
         labels: np.ndarray | None = None,
         confidence: np.ndarray | None = None,
         frame_labels: Mapping[str, np.ndarray] | None = None,
-        host: str = '127.0.0.1',
+        host: str = LOOPBACK,
         port: int = 8080,
     ) -> None:
-        try:
-            import viser
-        except ImportError as error:
-            raise InputError('the viewer needs viser: pip install viser') from error
         cloud, palette = scene.read_cloud(), make_palette(len(classes) or IGNORE)
         rows = cloud.sample(MOST_POINTS)
         self.layers = _layers(cloud, rows, palette, labels, confidence)
         frames = spread_frames(scene.frames, MOST_FRAMES)
         self.images = [_thumbnails(frame, palette, frame_labels or {}) for frame in frames]
 
-        self.server = server = viser.ViserServer(host, port, verbose=False)
-        server.gui.configure_theme(show_share_button=False, show_logo=False)
-        server.scene.set_up_direction('+z')
+        self.server = server = start_server(host, port)
         self.points = server.scene.add_point_cloud(
             '/points', cloud.xyz[rows], cloud.colour[rows], point_size=0.02, precision='float32'
         )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from pdnet.errors import InputError
 from pdnet.formats.text import read_text
 from pdnet.limits import IGNORE, MAX_CLASSES
-from pdnet.scenes.classes import ASPRS, Classes, read_classes
+from pdnet.scenes.classes import ASPRS, Classes, parse_classes, read_classes
 from pdnet.scenes.write import write_lines
 
 Record = Mapping[str, Any]  # what a scene's import found
@@ -63,6 +64,10 @@ class ClassList:
 
     def add_names(self, names: Iterable[str]) -> None:
         """Give each class that came as files a code: that of LAS, if it has one."""
+        if lines := self._new_lines(names):
+            self._add(lines)
+
+    def _new_lines(self, names: Iterable[str]) -> list[str]:
         known = set(map(_key, self._classes.names))
         new = {_key(name): name for name in sorted(names) if _key(name) not in known}
         used, lines = {*self._met, *self._owners(), IGNORE}, []
@@ -71,8 +76,45 @@ class ClassList:
             code = next(code for code in chain(standard, count(_FIRST_FREE)) if code not in used)
             used.add(code)
             lines.append(name if self._classes.codes is None else f'{name} = {code}')
-        if lines:
-            self._add(lines)
+        return lines
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self._classes.names
+
+    def add_class(self, name: str) -> None:
+        """Add a class that its user has named."""
+        self._require_free(name)
+        added = self._new_lines([name])
+        self._require_names(self._lines + added, (*self.names, name))
+        self._add(added)
+
+    def renaming(self, old: str, new: str) -> list[str]:
+        """The file's lines with another name for a class. Nothing is written."""
+        if old not in self.names:
+            raise InputError(f'{self.path} has no class {old!r}')
+        self._require_free(new, old)
+        own = re.compile(rf'^\s*{re.escape(old)}(?=\s*{"=" if self._classes.codes else "$"})')
+        lines = [own.sub(lambda _: new, line) for line in self._lines]
+        self._require_names(lines, tuple(new if name == old else name for name in self.names))
+        return lines
+
+    def _require_free(self, name: str, but: str = '') -> None:
+        if not (name.strip() and name.isprintable()):
+            raise InputError('a class needs a name, of one line')
+        if twins := [each for each in self.names if _key(each) == _key(name) and each != but]:
+            raise InputError(f'there is a class {twins[0]!r} already')
+
+    def _require_names(self, lines: list[str], names: tuple[str, ...]) -> None:
+        if len(names) > MAX_CLASSES:
+            raise InputError(f'there can be no more than {MAX_CLASSES} classes')
+        with suppress(InputError):
+            if parse_classes('\n'.join(lines), self.path).names == names:
+                return
+        raise InputError(
+            f'{self.path} cannot hold that name. Take one line of text that does not start with # '
+            'or a number, and has no ='
+        )
 
     def code_of(self, name: str) -> int:
         return next(code for code, owner in self._owners().items() if _key(owner) == _key(name))

@@ -1,0 +1,156 @@
+"""The points and the clicks of one scene, as they are drawn."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+
+from pdnet.apis.prediction import Prediction
+from pdnet.labelling.supervoxels import averaging, cells_of, tones
+from pdnet.page import picking
+from pdnet.palette import make_palette
+from pdnet.scenes import IGNORE
+from pdnet.scenes.locating import Locator
+from pdnet.scenes.scale import measure_scale
+from pdnet.scenes.shape import neighbourhoods
+
+LAYERS = ('labels', 'colour', 'doubt')
+MOST_POINTS = 1_000_000
+
+_PALETTE = make_palette(IGNORE + 1)
+_NEAR = 60  # voxels, from which a point that is asked for is shown
+_MARK = 1 / 150  # of a scan's width
+
+
+@dataclass(frozen=True)
+class Look:
+    """What the controls ask for."""
+
+    layer: str = LAYERS[0]
+    hidden: Collection[int] = ()
+    top: float = 1  # the share of the scan's height that is shown
+    size: float = 1  # of a point, against what closes the surface
+
+
+class Canvas:
+    """Draws a sample of a large cloud. Its indices are those of the whole one."""
+
+    def __init__(self, server: Any, scene: str, locator: Locator) -> None:
+        self.scene, self.locator, self._api = scene, locator, server.scene
+        cloud = locator.cloud
+        self._rows = cloud.sample(MOST_POINTS)
+        self._xyz, scale = cloud.xyz[self._rows], measure_scale(cloud)
+        spacing = scale.spacing * (len(cloud) / len(self._rows)) ** 0.5
+        self._size, self._scale = max(1.8 * spacing, scale.width / 1000, 1e-4), scale
+        self._heights = np.quantile(self._xyz[:, 2], [0.002, 0.998])
+        self._colour = cloud.colour[self._rows] if cloud.has('colour') else self._lit()
+        self._shade = (0.55 + 0.6 * self._colour.mean(1, keepdims=True) / 255).astype(np.float32)
+        self._labels = np.full(len(self._rows), IGNORE, np.uint8)
+        self._doubt = np.full(len(self._rows), 255, np.uint8)
+        self._clicks = np.empty(0, np.int64), np.empty(0, np.uint8)
+        self._shown, self._look, self._nodes = np.empty(0, bool), Look(), dict[str, Any]()
+        self.asked: int | None = None
+
+    def set_labels(self, prediction: Prediction) -> None:
+        self._labels = prediction.labels[self._rows]
+        self._doubt = (255 * (1 - prediction.confidence[self._rows])).astype(np.uint8)
+
+    def set_clicks(self, points: np.ndarray, labels: np.ndarray) -> None:
+        self._clicks = points, labels
+        self.asked = None if self.asked in points else self.asked
+        self._draw_marks()
+
+    def draw(self, look: Look) -> None:
+        """Sends the points again only if others are to be shown."""
+        self._look = look
+        shown = self._below_top(self._xyz) & ~np.isin(self._labels, list(look.hidden))
+        colours = self._colours()
+        colours = colours if shown.all() else colours[shown]
+        if np.array_equal(shown, self._shown):
+            self._nodes['points'].colors = colours
+            self._nodes['points'].point_size = look.size * self._size
+        else:
+            self._shown, self._visible = shown, self._xyz[shown]
+            self._add('points', self._visible, colours, look.size * self._size)
+        self._draw_marks()
+
+    def hit(self, origin: np.ndarray, direction: np.ndarray) -> list[int]:
+        """The point under the pointer, if there is one."""
+        found = picking.hit(self._visible, self._look.size * self._size, origin, direction)
+        return [] if found is None else [int(self._rows[self._shown][found])]
+
+    def in_box(self, camera: picking.Camera, low: np.ndarray, high: np.ndarray) -> list[int]:
+        found = picking.in_box(self._visible, self._look.size * self._size, camera, low, high)
+        return self._rows[self._shown][found].tolist()
+
+    def click_at(self, origin: np.ndarray, direction: np.ndarray) -> int | None:
+        """The clicked point whose mark is under the pointer."""
+        points = self._marked()[0]
+        found = picking.hit(self.locator.cloud.xyz[points], self._mark, origin, direction)
+        return None if found is None else int(points[found])
+
+    def overview(self) -> tuple[np.ndarray, np.ndarray]:
+        """A camera's place, and what it looks at."""
+        low, high = np.quantile(self._xyz[:: len(self._xyz) // 10_000 + 1], [0.02, 0.98], axis=0)
+        middle, reach = (low + high) / 2, max(np.linalg.norm(high - low), self._size)
+        away = (-0.25, -0.45, 0.45) if high[0] - low[0] > high[1] - low[1] else (0.45, -0.25, 0.45)
+        return middle + reach * np.array(away), middle
+
+    def ask(self, point: int, eye: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Mark a point. Returns a camera's place, which suits the one at `eye`, and the point's."""
+        self.asked, target = point, self.locator.cloud.xyz[point]
+        self._draw_marks()
+        distance = _NEAR * max(self._scale.voxel_size, self._size / 2)
+        return picking.viewpoint(self._visible, self._size, target, distance, eye - target), target
+
+    @property
+    def _mark(self) -> float:
+        return max(_MARK * self._scale.width, 2.5 * self._size)
+
+    def _below_top(self, xyz: np.ndarray) -> np.ndarray:
+        (low, high), top = self._heights, self._look.top
+        return xyz[:, 2] <= (np.inf if top >= 1 else low + top * (high - low))
+
+    def _marked(self) -> tuple[np.ndarray, np.ndarray]:
+        points, labels = self._clicks
+        shown = self._below_top(self.locator.cloud.xyz[points])
+        shown &= ~np.isin(labels, list(self._look.hidden))
+        return points[shown], labels[shown]
+
+    def _draw_marks(self) -> None:
+        points, labels = self._marked()
+        xyz = self.locator.cloud.xyz
+        # A sprite is flat, and half of it would sink into the surface. A cross of them does not.
+        cross = 0.35 * self._mark * np.vstack([np.eye(3), -np.eye(3)], dtype=np.float32)
+        places = (xyz[points, None] + cross).reshape(-1, 3)
+        self._add('rims', places, (20, 20, 20), self._mark)
+        self._add('clicks', places, _PALETTE[labels].repeat(len(cross), 0), 0.75 * self._mark)
+        ring = dict(radius=2 * self._mark, color=(255, 0, 200), subdivisions=1, wireframe=True)
+        at = xyz[self.asked] if self.asked is not None else (0, 0, 0)
+        self._api.add_icosphere('/asked', position=at, visible=self.asked is not None, **ring)
+
+    def _add(self, name: str, xyz: np.ndarray, colours: Any, size: float) -> None:
+        style = dict(point_shape='circle', precision='float32', point_shading='flat')
+        self._nodes[name] = self._api.add_point_cloud(
+            f'/{name}', xyz, colours, point_size=size, **style
+        )
+
+    def _colours(self) -> np.ndarray:
+        if self._look.layer == 'doubt':
+            return colormaps['inferno'](np.linspace(0.1, 1.5, 256), bytes=True)[self._doubt, :3]
+        if self._look.layer == 'colour' or self._labels[0] == IGNORE:
+            return self._colour
+        # The scan's own light and dark shine through, so that what is labelled can still be told.
+        return (_PALETTE.take(self._labels, 0) * self._shade).clip(max=255).astype(np.uint8)
+
+    def _lit(self) -> np.ndarray:
+        """Greys from the surface's slant and any intensity, for a cloud that has no colour."""
+        cell = cells_of(self._xyz / (side := max(self._size, self._scale.voxel_size)))
+        means = averaging(cell) @ self._xyz
+        normal = neighbourhoods(means, np.ones(len(means)), side).normal
+        grey = (60 + 50 * abs(normal[:, 2]) + 120 * abs(normal @ (0.48, 0.28, 0.83)))[cell]
+        if (cloud := self.locator.cloud).has('intensity') and cloud.intensity is not None:
+            grey *= 0.5 + 0.3 * tones(cloud.colour[self._rows], cloud.intensity[self._rows])[:, 0]
+        return grey.astype(np.uint8)[:, None].repeat(3, axis=1)
