@@ -56,3 +56,15 @@ def demo(tmp_path_factory):
     shorter = ['--cfg-options', 'train_cfg.max_iters=48', 'default_hooks.logger.interval=8']
     assert main(['demo', '--work-dir', str(work_dir), *shorter]) == 0
     return work_dir
+
+
+@pytest.fixture
+def quick(monkeypatch, tmp_path_factory):
+    """The quick model on a stand-in encoder, with a cache of its own. Lists the encoded images."""
+    from pdnet.inference import lifting
+    from tests.quick import colour_encoder
+
+    encoded = []
+    monkeypatch.setenv('PDNET_CACHE', str(tmp_path_factory.getbasetemp() / 'quick_cache'))
+    monkeypatch.setattr(lifting, 'encode', lambda *a: encoded.append(a[0]) or colour_encoder(*a))
+    return encoded

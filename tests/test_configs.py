@@ -42,7 +42,7 @@ def train(cfg):
     return steps.logs
 
 
-@pytest.mark.parametrize('name', shipped_configs())
+@pytest.mark.parametrize('name', sorted(set(shipped_configs()) - {'pdnet_quick'}))
 def test_every_config_takes_a_step_in_each_phase(name, rooms, trained, tmp_path):
     cfg = small_config(name, rooms, tmp_path)
     if name == 'points_only_student':

@@ -77,7 +77,7 @@ def checkpoint_of(
     by_number = [traces.get(scene) for scene in learner.scans.scenes]
     sizes, state = stored_form(scorer, len(classes), learner.clicks, by_number if placed else None)
     cfg = load_config(_CONFIG)
-    cfg.model.update(sizes, least_voxel=learner.scans.least_voxel)
+    cfg.model.update(sizes, voxel_size=learner.scans.voxel_size)
     config = plain(cfg.to_dict())
     meta = dict(
         name=_CONFIG,

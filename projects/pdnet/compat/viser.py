@@ -5,7 +5,9 @@ It has no setting for that, and is handed a check where it starts websockets' se
 
 import threading
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from http import HTTPStatus
+from io import StringIO
 from typing import Any
 from unittest.mock import patch
 
@@ -30,12 +32,12 @@ def start_server(host: str, port: int) -> Any:
         guarded.append(guard := _guard(process_request, local=host in _LOCAL_NAMES))
         return serve(*args, process_request=guard, **options)
 
-    with _STARTING, patch.object(sockets, 'serve', guarded_serve):
+    with _STARTING, patch.object(sockets, 'serve', guarded_serve), redirect_stdout(StringIO()):
         server = viser.ViserServer(host, port, label='pdnet', verbose=False)
     if not guarded:
         server.stop()
         raise InputError(f'viser {viser.__version__} cannot be closed to other pages; install 1.1')
-    server.gui.configure_theme(show_share_button=False, show_logo=False)
+    server.gui.configure_theme(control_layout='fixed', show_share_button=False, show_logo=False)
     server.scene.set_up_direction('+z')
     return server
 

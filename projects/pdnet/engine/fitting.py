@@ -14,6 +14,7 @@ from pdnet.scenes import Scene, SceneFolder
 from pdnet.scenes.scale import Scale, measure_scale
 
 AUTO = 'auto'
+QUICK_MODEL = 'is a quick model: `pdnet test pdnet_quick` scores it, and `--teacher` trains from it'
 
 _MEASURED = 8  # scenes
 _TOLERATED = 2.0  # the factor by which the voxels of starting weights may be off, and be kept
@@ -33,6 +34,8 @@ def fit_to_data(cfg: Config, checkpoint: str | Path | None) -> list[str]:
     unsettled = epoch or AUTO in (ours.get('voxel_size'), ours.get('features'))
     needed = unsettled or any(load.get('image_size') == AUTO for load in _first_steps(cfg))
     stored = read_checkpoint(checkpoint)['meta']['config'] if checkpoint and needed else None
+    if stored and stored['model'].get('type') == 'QuickModel':
+        raise InputError(f'{checkpoint} {QUICK_MODEL}')
     theirs = stored['model'].get('data_preprocessor', {}) if stored else {}
     if unsettled:
         if stored and not cfg.get('refit'):

@@ -6,6 +6,7 @@ from typing import Any
 
 from mmengine.runner import Runner
 
+from pdnet.engine.fitting import QUICK_MODEL
 from pdnet.engine.lineage import config_name
 from pdnet.engine.reclassing import for_other_classes
 from pdnet.engine.settings import settings_of
@@ -53,6 +54,8 @@ def load_weights(
 ) -> None:
     """Fill the model, after the hooks have had their say. Those `to_tune` may have any classes."""
     meta, cfg = checkpoint['meta'], runner.cfg
+    if meta['config']['model'].get('type') == 'QuickModel' != cfg.model.type:
+        raise InputError(f'{path} {QUICK_MODEL}')
     if meta['classes'] != cfg.classes and not to_tune:
         raise InputError(
             f'{path} was trained on other classes than those of {cfg.data_root}. To learn these, '

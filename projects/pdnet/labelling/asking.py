@@ -27,9 +27,11 @@ def most_telling(
         count: How many to choose.
     """
     worth = pool.shape.new_ones(len(pool)) if probabilities is None else _doubt(probabilities)
-    lots = np.random.RandomState(len(settled or ())).exponential(size=len(pool))
-    rows = (worth / worth.new_tensor(lots)).topk(min(max(_WEIGHED, count), len(pool))).indices
-    worth = (worth[rows] / worth[rows].median()).clamp(min=1)  # what the draw could not favour
+    lots = 1 - np.random.RandomState(len(settled or ())).random_sample(len(pool))
+    priority, order = (worth / worth.new_tensor(lots)).sort(descending=True)
+    rows = order[: (drawn := max(_WEIGHED, count))]
+    # Priority sampling (Duffield et al., 2007): those drawn stand for those that were not.
+    worth = worth[rows].clamp(min=priority[drawn] if drawn < len(pool) else 0)
     likeness = kernel(pool[rows], pool[rows]).pow_(_FOCUS)
     covered = torch.zeros_like(worth)
     if settled:

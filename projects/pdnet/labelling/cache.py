@@ -28,17 +28,17 @@ def described(
     scene: Scene,
     cloud: Cloud,
     device: torch.device,
-    least_voxel: float = 0,
+    voxel_size: float = 0,
     progress: Progress | None = None,
 ) -> Description:
     """`describe`, once for a scene's points and frames. Its labels and its name do not matter."""
-    path, limit = _entry(scene, cloud, least_voxel), _limit()
+    path, limit = _entry(scene, cloud, voxel_size), _limit()
     if (found := _read(path, device)) is not None:
         return found
     with _MAKING:
         if (found := _read(path, device)) is None:
             with show_progress('view') as show:
-                found = describe(scene, cloud, least_voxel, device, progress or show)
+                found = describe(scene, cloud, voxel_size, device, progress or show)
             with suppress(OSError, InputError):  # which only costs time
                 _write(path, found, limit)
     return found
@@ -52,8 +52,8 @@ def _limit() -> float:
         raise InputError(f'PDNET_CACHE_GB must be a number, not {text!r}') from None
 
 
-def _entry(scene: Scene, cloud: Cloud, least_voxel: float) -> Path:
-    settings = VERSION, least_voxel, os.environ.get('PDNET_ENCODER'), scene.sources.cloud.lifted
+def _entry(scene: Scene, cloud: Cloud, voxel_size: float) -> Path:
+    settings = VERSION, voxel_size, os.environ.get('PDNET_ENCODER'), scene.sources.cloud.lifted
     key = blake2b(repr((settings, cloud.checksums(labels=False))).encode(), digest_size=16)
     for frame in scene.frames:
         key.update(frame.projection((1, 1), cloud.origin).tobytes() + _pixels(frame))

@@ -61,12 +61,13 @@ class Description:
 
 @torch.no_grad()
 def describe(
-    scene: Scene, cloud: Cloud, least_voxel: float, device: torch.device, progress: Progress
+    scene: Scene, cloud: Cloud, voxel_size: float, device: torch.device, progress: Progress
 ) -> Description:
-    """Of a scene and its cloud, with voxels that suit it and have at least `least_voxel` metres."""
+    """Of a scene and its cloud, with voxels of this size if it is dense enough; 0 suits the scan."""
     from pdnet.inference.lifting import SIZE, lift  # which takes seconds, and a cache can spare
 
-    voxel_size = max(measure_scale(cloud).voxel_size, least_voxel)
+    scale = measure_scale(cloud)
+    voxel_size = max(voxel_size, scale.finest_voxel) if voxel_size else scale.voxel_size
     try:
         table, source = thin(cloud, voxel_size)
     except TooWide as error:

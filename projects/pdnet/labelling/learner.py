@@ -145,12 +145,13 @@ class Learner:
         return [(names[int(pool.scene[row])], int(points[row])) for row in rows]
 
     def _pool(self, scene: str) -> tuple[Tensor, Features]:
-        """Points and their features, spread evenly over a scene's supervoxels."""
+        """The middles and features of the supervoxels that a draw of a scene's points falls in."""
         if scene not in self._pools:
             description = self.scans[scene].description
             count = int(np.clip(_POOL // len(self.scans.scenes), *_POOL_A_SCENE))
-            rows = np.random.RandomState(0).permutation(len(description))[:count]
-            chosen = description.middle.new_tensor(np.sort(rows), dtype=torch.long)
+            points = np.random.RandomState(0).randint(len(description.group), size=count)
+            chosen = description.group[points].unique().long()
+            chosen = chosen[chosen < len(description)]
             self._pools[scene] = description.middle[chosen], description.features[chosen]
         return self._pools[scene]
 

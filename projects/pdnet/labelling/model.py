@@ -37,7 +37,7 @@ class QuickModel(ScanSegmentor):
 
     Args:
         num_classes: With `anchors`, `clicks` and `scenes`, the sizes of what it holds.
-        least_voxel: Metres, below which it does not refine a small scan.
+        voxel_size: In metres, for scans that are dense enough. With 0 it suits each scan.
         features: The version of the features that it was fitted to.
         precision: With `views_per_pass`, `tile_points` and `tile_margin`, taken as any model takes
             it, and without effect.
@@ -60,7 +60,7 @@ class QuickModel(ScanSegmentor):
         anchors: int = 0,
         clicks: int = 0,
         scenes: int = 0,
-        least_voxel: float = 0,
+        voxel_size: float = 0,
         features: int = VERSION,
         precision: str = 'auto',
         tta: int = 0,
@@ -73,7 +73,7 @@ class QuickModel(ScanSegmentor):
             raise InputError(f'it has features of version {features}, which need a newer pdnet')
         if tta:
             raise InputError('a quick model has no turned copies to vote; leave out --tta')
-        self.num_classes, self.least_voxel, self.precision = num_classes, least_voxel, 'auto'
+        self.num_classes, self.voxel_size, self.precision = num_classes, voxel_size, 'auto'
         sizes = dict(
             image=((anchors, CHANNELS), torch.int8),
             shape=((anchors, SHAPE), torch.float32),
@@ -127,7 +127,7 @@ class QuickModel(ScanSegmentor):
         return cloud.xyz[description.middle.cpu().numpy()] + cloud.origin, result.probabilities[:-1]
 
     def _describe(self, scene: Scene, cloud: Cloud) -> Description:
-        return described(scene, cloud, self.weights.device, self.least_voxel)
+        return described(scene, cloud, self.weights.device, self.voxel_size)
 
     def _recognised(self, scene: Scene) -> Tensor:
         """The numbers of the fitted scenes that this one is a copy or a part of."""

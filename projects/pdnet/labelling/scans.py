@@ -26,10 +26,10 @@ class Scans:
         self,
         scenes: Mapping[str, Scene],
         device: torch.device,
-        least_voxel: float = 0,
+        voxel_size: float = 0,
         report: Progress | None = None,
     ) -> None:
-        self.scenes, self.device, self.least_voxel = scenes, device, least_voxel
+        self.scenes, self.device, self.voxel_size = scenes, device, voxel_size
         self.report = report
         self.numbers = {scene: number for number, scene in enumerate(scenes)}
         self._held: dict[str, Scan] = {}
@@ -44,7 +44,7 @@ class Scans:
     def read(self, scene: str) -> Scan:
         """Without holding it. Any thread may call this."""
         cloud = self.scenes[scene].read_cloud(labels=False)
-        found = described(self.scenes[scene], cloud, self.device, self.least_voxel, self.report)
+        found = described(self.scenes[scene], cloud, self.device, self.voxel_size, self.report)
         return Scan(cloud, found.numbered(self.numbers[scene]))
 
     def counting(self, scenes: Sequence[str]) -> Iterator[str]:

@@ -22,6 +22,11 @@ MOST_POINTS = 1_000_000
 _PALETTE = make_palette(IGNORE + 1)
 _NEAR = 60  # voxels, from which a point that is asked for is shown
 _MARK = 1 / 150  # of a scan's width
+_CORNERS = np.vstack([np.eye(3), -np.eye(3)], dtype=np.float32)  # of an octahedron
+_FACES = np.array(
+    [[0, 1, 2], [1, 3, 2], [3, 4, 2], [4, 0, 2], [1, 0, 5], [3, 1, 5], [4, 3, 5], [0, 4, 5]]
+)
+_STYLE = dict(point_shape='circle', precision='float32', point_shading='flat')
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,8 @@ class Canvas:
         self._labels = np.full(len(self._rows), IGNORE, np.uint8)
         self._doubt = np.full(len(self._rows), 255, np.uint8)
         self._clicks = np.empty(0, np.int64), np.empty(0, np.uint8)
-        self._shown, self._look, self._nodes = np.empty(0, bool), Look(), dict[str, Any]()
+        self._shown, self._look = np.empty(0, bool), Look()
+        self._points: Any = None
         self.asked: int | None = None
 
     def set_labels(self, prediction: Prediction) -> None:
@@ -69,11 +75,13 @@ class Canvas:
         colours = self._colours()
         colours = colours if shown.all() else colours[shown]
         if np.array_equal(shown, self._shown):
-            self._nodes['points'].colors = colours
-            self._nodes['points'].point_size = look.size * self._size
+            self._points.colors = colours
+            self._points.point_size = look.size * self._size
         else:
             self._shown, self._visible = shown, self._xyz[shown]
-            self._add('points', self._visible, colours, look.size * self._size)
+            self._points = self._api.add_point_cloud(
+                '/points', self._visible, colours, point_size=look.size * self._size, **_STYLE
+            )
         self._draw_marks()
 
     def hit(self, origin: np.ndarray, direction: np.ndarray) -> list[int]:
@@ -88,7 +96,7 @@ class Canvas:
     def click_at(self, origin: np.ndarray, direction: np.ndarray) -> int | None:
         """The clicked point whose mark is under the pointer."""
         points = self._marked()[0]
-        found = picking.hit(self.locator.cloud.xyz[points], self._mark, origin, direction)
+        found = picking.hit(self.locator.cloud.xyz[points], 1.4 * self._mark, origin, direction)
         return None if found is None else int(points[found])
 
     def overview(self) -> tuple[np.ndarray, np.ndarray]:
@@ -103,6 +111,8 @@ class Canvas:
         self.asked, target = point, self.locator.cloud.xyz[point]
         self._draw_marks()
         distance = _NEAR * max(self._scale.voxel_size, self._size / 2)
+        if self._scale.indoors:  # a wall is as clear from outside, and says less
+            eye = self.overview()[1]
         return picking.viewpoint(self._visible, self._size, target, distance, eye - target), target
 
     @property
@@ -122,19 +132,23 @@ class Canvas:
     def _draw_marks(self) -> None:
         points, labels = self._marked()
         xyz = self.locator.cloud.xyz
-        # A sprite is flat, and half of it would sink into the surface. A cross of them does not.
-        cross = 0.35 * self._mark * np.vstack([np.eye(3), -np.eye(3)], dtype=np.float32)
-        places = (xyz[points, None] + cross).reshape(-1, 3)
-        self._add('rims', places, (20, 20, 20), self._mark)
-        self._add('clicks', places, _PALETTE[labels].repeat(len(cross), 0), 0.75 * self._mark)
+        self._add_marks('rims', xyz[points], np.zeros((len(points), 3), np.uint8), 1.4, 'back')
+        self._add_marks('clicks', xyz[points], _PALETTE[labels], 1, 'front')
         ring = dict(radius=2 * self._mark, color=(255, 0, 200), subdivisions=1, wireframe=True)
         at = xyz[self.asked] if self.asked is not None else (0, 0, 0)
         self._api.add_icosphere('/asked', position=at, visible=self.asked is not None, **ring)
 
-    def _add(self, name: str, xyz: np.ndarray, colours: Any, size: float) -> None:
-        style = dict(point_shape='circle', precision='float32', point_shading='flat')
-        self._nodes[name] = self._api.add_point_cloud(
-            f'/{name}', xyz, colours, point_size=size, **style
+    def _add_marks(
+        self, name: str, xyz: np.ndarray, colours: np.ndarray, size: float, side: str
+    ) -> None:
+        if not len(xyz):
+            self._api.add_frame(f'/{name}', show_axes=False)
+            return
+        unturned = np.tile(np.float32([1, 0, 0, 0]), (len(xyz), 1))
+        shape = 0.7 * size * self._mark * _CORNERS, _FACES
+        style = dict(side=side, flat_shading=True, cast_shadow=False, receive_shadow=False)
+        self._api.add_batched_meshes_simple(
+            f'/{name}', *shape, unturned, xyz, batched_colors=colours, lod='off', **style
         )
 
     def _colours(self) -> np.ndarray:

@@ -24,15 +24,18 @@ class Scale:
     indoors: bool
 
     @property
+    def finest_voxel(self) -> float:
+        """The size at which a surface's voxels still touch."""
+        return max(1.6 * self.spacing, 1e-4)
+
+    @property
     def voxel_size(self) -> float:
-        """Large enough that a surface's voxels touch, and that a network's view spans objects.
+        """Large enough for that, and for a network's view to span objects.
 
         Those grow with the scene, from 1 cm voxels on a pump to 4 cm in a room and 10 cm outdoors.
         """
         largest = 0.05 if self.indoors else 0.1
-        return max(
-            1.6 * self.spacing, min(0.017 * self.width**0.5, self.width / 100, largest), 1e-4
-        )
+        return max(self.finest_voxel, min(0.017 * self.width**0.5, self.width / 100, largest))
 
 
 def measure_scale(cloud: Cloud) -> Scale:
