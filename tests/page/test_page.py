@@ -22,7 +22,7 @@ from pdnet.palette import make_palette
 from pdnet.scenes import Scene
 from tests.quick import CLASSES, site, write_sites
 
-TIMEOUT = 1000 * int(os.environ.get('PDNET_PATIENCE', 60))
+TIMEOUT = 60_000  # milliseconds
 SIZE = dict(width=1000, height=760)
 QUIET = ['--disable-background-networking', '--disable-component-update', '--disable-quic']
 expect.set_options(timeout=TIMEOUT)

@@ -89,7 +89,7 @@ def unseen(
         clicks: dict[str, dict[int, int]] = {scene.id: {} for scene in train}
         for label in present:
             for point in rng.choice(np.flatnonzero(truth == label), max(budget // len(present), 1)):
-                index = starts.searchsorted(point, 'right') - 1
+                index = int(starts.searchsorted(point, 'right')) - 1
                 clicks[train[index].id][int(point - starts[index])] = int(label)
         yield budget, _pooled(method, clicks, test)
 

@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> None:
     print(f'{args.out}: fitted to {done.clicks:,} clicks and {len(done.labelled)} labelled clouds')
     if done.unlearnt:
         print(f'Without a label, and so never predicted: {", ".join(done.unlearnt)}')
-    if not args.no_score:
-        print(
-            *done.held_back or ['There are too few labels to hold any back for a score.'], sep='\n'
-        )
+    for scores in done.held_back:
+        print(scores)
+    if not (done.held_back or args.no_score):
+        print('There are too few labels to hold any back for a score.')

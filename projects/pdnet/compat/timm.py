@@ -26,7 +26,7 @@ def choose_attention(net: nn.Module, fused: bool) -> None:
         if type(module) is Attention:
             vars(module).pop('forward', None)
             if not (fused or module.training or getattr(module, 'gate', None)):
-                module.forward = partial(_attend_by_head, module)
+                vars(module)['forward'] = partial(_attend_by_head, module)
 
 
 def _attend_by_head(module: Any, x: Tensor, **mask: Any) -> Tensor:

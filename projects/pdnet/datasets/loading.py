@@ -164,7 +164,7 @@ def pack_scene(
         motion=eye[None],
         colour_jitter=eye[None],
         sight=torch.from_numpy(sight) if has_sight else None,
-        places=scene and (Place(scene, cloud.origin + shift),),
+        places=(Place(scene, cloud.origin + shift),) if scene else None,
     )
 
 

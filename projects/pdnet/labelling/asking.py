@@ -37,7 +37,7 @@ def most_telling(
     if settled:
         covered = kernel(pool[rows], settled).amax(1).pow_(_FOCUS)
 
-    chosen, open_ = [], covered < 0.999 * likeness.diagonal()
+    chosen, open_ = list[int](), covered < 0.999 * likeness.diagonal()
     bounds = ((likeness - covered).clamp_(min=0) @ worth).masked_fill_(~open_, -1)
     while len(chosen) < count and bounds.max() >= 0:
         best = int(bounds.argmax())  # gains only fall, so few need to be brought up to date

@@ -53,7 +53,7 @@ def _limit() -> float:
 
 
 def _entry(scene: Scene, cloud: Cloud, voxel_size: float) -> Path:
-    settings = VERSION, voxel_size, os.environ.get('PDNET_ENCODER'), scene.sources.cloud.lifted
+    settings = VERSION, voxel_size or 0, os.environ.get('PDNET_ENCODER'), scene.sources.cloud.lifted
     key = blake2b(repr((settings, cloud.checksums(labels=False))).encode(), digest_size=16)
     for frame in scene.frames:
         key.update(frame.projection((1, 1), cloud.origin).tobytes() + _pixels(frame))

@@ -78,7 +78,7 @@ def _form(xyz: np.ndarray) -> np.ndarray:
 
 def _cover(xyz: np.ndarray) -> np.ndarray:
     """(S,) how far each point lies below the top of its column."""
-    column = cells_of(xyz * np.float32([0.6, 0.6, 0]))
+    column = cells_of(xyz * np.array([0.6, 0.6, 0], np.float32))
     top = np.full(column.max() + 1, -np.inf, np.float32)
     np.maximum.at(top, column, xyz[:, 2])
     return top[column] - xyz[:, 2]

@@ -131,9 +131,11 @@ class QuickModel(ScanSegmentor):
 
     def _recognised(self, scene: Scene) -> Tensor:
         """The numbers of the fitted scenes that this one is a copy or a part of."""
-        trace = Trace.of(scene) if len(self.sketches) else None
+        if not len(self.sketches):
+            return self.anchor_scene[:0]
+        trace = Trace.of(scene)
         marks = (row[row >= 0].astype('<u4') for row in self.sketches.cpu().numpy())
-        same = [trace and trace.shares_points_with(Trace('', '', m.tobytes().hex())) for m in marks]
+        same = [trace.shares_points_with(Trace('', '', each.tobytes().hex())) for each in marks]
         return self.anchor_scene.new_tensor(np.flatnonzero(same))
 
 

@@ -28,7 +28,8 @@ class Views:
         voxels = int(surface.voxels.sum())
         self._surface, self._size = surface, size
         self.photos = self._photos(scene, max(_PHOTOS, voxels // _VOXELS_A_PHOTO))
-        self._want = np.interp(voxels, *_WANT_BY_VOXELS) / (1 + len(self.photos) / _PHOTOS) ** 2
+        self._want = float(np.interp(voxels, *_WANT_BY_VOXELS))
+        self._want /= (1 + len(self.photos) / _PHOTOS) ** 2
         if self.photos and scene.sources.cloud.lifted:  # then every point is from a photo
             self._want = 0
         self._expected = len(self.photos) + round(self._want**0.4 * voxels / _VOXELS_A_RENDERING)

@@ -144,7 +144,7 @@ class Canvas:
         if not len(xyz):
             self._api.add_frame(f'/{name}', show_axes=False)
             return
-        unturned = np.tile(np.float32([1, 0, 0, 0]), (len(xyz), 1))
+        unturned = np.tile([1.0, 0, 0, 0], (len(xyz), 1))
         shape = 0.7 * size * self._mark * _CORNERS, _FACES
         style = dict(side=side, flat_shading=True, cast_shadow=False, receive_shadow=False)
         self._api.add_batched_meshes_simple(
