@@ -54,7 +54,7 @@ def test_clicks_hold_in_a_shuffled_copy_and_in_no_other_scan(model):
 def test_the_commands_take_a_fitted_model(root, tmp_path, capsys):
     model = str(tmp_path / 'new/model.pth')
     assert main(['fit', str(root), '--out', model]) == 0
-    assert 'On 17 clicks, each held back in turn' in capsys.readouterr().out
+    assert 'On 17 clicks, each held back' in capsys.readouterr().out
     assert main(['predict', model, str(root), '--out', str(tmp_path / 'out'), '--keep-labels']) == 0
     assert 'a: kept the labels of 17 of' in capsys.readouterr().out
     assert Scene(tmp_path / 'out/a').read_cloud().labels[:2].tolist() == [1, 0]
@@ -99,6 +99,19 @@ def test_held_back_labels_are_not_seen(split, tmp_path):
     (found,) = fit(tmp_path, tmp_path / 'model.pth').held_back
     assert split[:-1] in found.what
     assert found.scores.overall < 50
+
+
+def test_neither_a_box_nor_a_prediction_nor_a_lone_click_flatters_the_score(tmp_path):
+    xyz = write_sites(root := tmp_path / 'root')['a']['xyz']
+    write_split(root, 'val', ['b'])
+    session = Session(root)
+    session.click('b', (1, 1, 0), 'ground')
+    for name, corner in zip(CLASSES, ((1, 1, 0), (1, 20, 0), (16, 20, 0)), strict=True):
+        session.click('a', xyz[np.linalg.norm(xyz - corner, axis=1).argsort()[:20]], name)
+    session.export(tmp_path / 'out', ['a'], pictures=False)
+    shutil.copy(tmp_path / 'out/a/points.ply', root / 'scenes/a')
+    done = fit(root, tmp_path / 'model.pth')
+    assert (done.unused, [each.scores.overall for each in done.held_back]) == (['b'], [0])
 
 
 def test_what_cannot_be_done_is_said(root, model, trained, tmp_path):

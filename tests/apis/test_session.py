@@ -93,9 +93,68 @@ def test_labels_in_a_cloud_teach_and_stay_unless_their_scene_is_for_testing(tmp_
     write_split(tmp_path, 'test', ['b'])
     session = Session(tmp_path)
     assert min(right(session, dict(a=a, b=b), name) for name in 'ab') > 0.93
-    session.click('a', a['xyz'][8], 'lawn')
-    given[8] = 2
     assert (session.labels('a') == given)[given != IGNORE].all()
+    assert all(given[each.point] == IGNORE for each in session.suggest(10))
+
+
+def test_a_new_class_takes_points_from_the_label_that_it_was_clicked_on_and_no_other(tmp_path):
+    scene = site()
+    given = np.uint8([2, 6, 2])[scene['labels']]
+    given[:40] = np.where(given[:40] == 2, 3, 6)
+    given[-30:] = 64  # which no class has
+    write_scene(tmp_path, 'a', **scene | dict(labels=given))
+    (tmp_path / 'classes.txt').write_text('ground = 2, 3\nhouse = 6\n')
+    session, lawn = Session(tmp_path), scene['labels'] == 2
+    before = session.labels('a')
+    session.add_class('lawn')
+    assert (Session(tmp_path).labels('a') == before).all()
+    session.click('a', scene['xyz'][lawn][::300], 'lawn')
+    after = session.labels('a')
+    assert (after[lawn] == 2).mean() > 0.85
+    assert (after == before)[~lawn].mean() > 0.98
+    assert (after[given == 6] == 1).all()
+
+    session.export(tmp_path / 'out')
+    shutil.copy(tmp_path / 'out/a/points.ply', tmp_path / 'scenes/a')
+    back = Scene(tmp_path / 'scenes/a')
+    assert (back.read_cloud(clicks=False).labels == after).all()
+    assert back.sources.cloud.codes() == {2, 3, 6, 65}
+    same = (after == before) & (given != 64)
+    assert (back.read_given().labels != IGNORE).sum() == same.sum() + len(session.clicks('a')[1])
+
+
+def test_a_line_that_is_added_to_classes_txt_brings_its_labels(tmp_path):
+    write_scene(tmp_path, 'a', **site())
+    (tmp_path / 'classes.txt').write_text('ground = 0\nhouse = 1\n')
+    session = Session(tmp_path)
+    assert 2 not in session.labels('a')
+    (tmp_path / 'classes.txt').write_text('ground = 0\nhouse = 1\nlawn = 2\n')
+    assert (session.labels('a') == site()['labels']).all()
+
+
+def test_undo_follows_a_rename_in_another_session(tmp_path):
+    session = clicked(tmp_path, write_sites(tmp_path))
+    session.remove('a', session.clicks('a')[0][3])
+    Session(tmp_path).rename_class('house', 'hut')
+    session.undo()
+    assert session.clicks('a')[1].count('hut') == 3
+    session.undo()
+    assert session.clicks('a')[1] == []
+
+
+def test_clicks_outlive_another_import(tmp_path):
+    xyz, root = site()['xyz'], tmp_path / 'root'
+    write_ply(tmp_path / 'a.ply', point_table(xyz))
+    prepare_scans(tmp_path / 'a.ply', root)
+    write_scene(root, 'b', xyz=xyz, meta=dict(source='mine'))
+    (session := Session(root)).add_class('wall')
+    for scene in 'ab':
+        session.click(scene, xyz[[5, -5]], 'wall')
+    write_ply(tmp_path / 'a.ply', point_table(xyz[:-100]))
+    assert prepare_scans(tmp_path / 'a.ply', root).written == ['a']
+    write_scene(root, 'b', xyz=xyz, meta=dict(source='mine'))
+    assert [len(Session(root).clicks(scene)[1]) for scene in 'ab'] == [1, 2]
+    assert (root / 'replaced/a_1/clicks.csv').read_text().count('wall') == 2
 
 
 def test_very_many_clicks_are_fitted_as_labels(tmp_path, monkeypatch):

@@ -114,7 +114,7 @@ def test_from_a_cloud_to_labels_with_the_mouse(browser, serve, tmp_path):
     write_ply(tmp_path / 'site.ply', point_table(scene['xyz'] + (5e5, 6e6, 0), scene['colour']))
     page = serve(tmp_path / 'site.ply')
     tab, disk = Tab(browser, page), Session(tmp_path / 'site_pdnet')
-    ground, roof, lawn = np.array([(3, 3, 0), (10, 10, 5), (21, 5, 0)]) + (5e5, 6e6, 0)
+    ground, roof, lawn = np.add([(3, 3, 0), (10, 10, 5), (21, 5, 0)], (5e5, 6e6, 0))
 
     tab.click(*ground)
     expect(tab.tab.get_by_text('Add a class first')).to_be_visible()
@@ -125,14 +125,14 @@ def test_from_a_cloud_to_labels_with_the_mouse(browser, serve, tmp_path):
     xyz, names = disk.clicks('site')
     assert names == list(CLASSES)
     np.testing.assert_allclose(xyz, [ground, roof, lawn], atol=0.6, rtol=0)
-    until(lambda: tab.shows(1, *roof + (2.5, 2.5, 0)))
-    assert tab.shows(2, *lawn + (0, 4, 0))
+    until(lambda: tab.shows(1, *np.add(roof, (2.5, 2.5, 0))))
+    assert tab.shows(2, *np.add(lawn, (0, 4, 0)))
 
     tab.button('ground (').click()
     tab.tab.keyboard.down('Shift')
-    tab.tab.mouse.move(*tab.pixel(*ground + (8, -2, 0)))
+    tab.tab.mouse.move(*tab.pixel(*np.add(ground, (8, -2, 0))))
     tab.tab.mouse.down()
-    tab.tab.mouse.move(*np.add(tab.pixel(*ground + (8, -2, 0)), (40, -15)), steps=3)
+    tab.tab.mouse.move(*np.add(tab.pixel(*np.add(ground, (8, -2, 0))), (40, -15)), steps=3)
     tab.tab.mouse.up()
     tab.tab.keyboard.up('Shift')
     until(lambda: disk.clicks('site')[1].count('ground') > 5)
@@ -149,7 +149,7 @@ def test_from_a_cloud_to_labels_with_the_mouse(browser, serve, tmp_path):
 
     tab.tab.get_by_text('Shown classes').click()
     tab.tab.get_by_role('checkbox').nth(1).uncheck()
-    until(lambda: not tab.shows(1, *roof + (2.5, 2.5, 0)))
+    until(lambda: not tab.shows(1, *np.add(roof, (2.5, 2.5, 0))))
 
     tab.button('Export').click()
     expect(tab.tab.get_by_text('Exported 1 of 1')).to_be_visible()

@@ -7,16 +7,18 @@ import json
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from unicodedata import normalize
 
 from filelock import FileLock
 
+from pdnet.errors import InputError
 from pdnet.files import write_text, writing
 from pdnet.formats.text import read_meta
-from pdnet.scenes import Classes
+from pdnet.scenes import Classes, Scene
 from pdnet.scenes.cache import file_version
 from pdnet.scenes.classes import read_classes
 from pdnet.scenes.clicks import CLICKS, Click, read_clicks, write_clicks
@@ -72,8 +74,18 @@ class ClickStore:
             write_clicks(path, file, [*kept[::-1], *add])
 
     def add_class(self, name: str) -> None:
+        taken = self.codes_in_clouds if self.classes().codes is not None else ()
         with self._locked():
-            self._class_list().add_class(name)
+            self._class_list().add_class(name, taken)
+
+    @cached_property
+    def codes_in_clouds(self) -> set[int]:
+        """A class with one of these would have labels from the start."""
+        found = set[int]()
+        for scene in scene_ids(self.root):
+            with suppress(InputError):  # whatever goes on to use the scene reports that
+                found |= Scene(self.root / 'scenes' / scene).sources.cloud.codes()
+        return found
 
     def rename_class(self, old: str, new: str) -> None:
         with self._locked():

@@ -31,6 +31,7 @@ class Fit:
     checkpoint: Path
     clicks: int
     labelled: list[str]  # the scenes whose clouds have labels
+    unused: list[str]  # the scenes that have clicks, and do not train
     unlearnt: list[str]  # the classes that have neither, and are never predicted
     held_back: list[HeldBack]  # empty if there are too few labels to spare any
 
@@ -62,8 +63,9 @@ def fit(root: str | Path, out: str | Path, *, device: str | None = None, score: 
     write_checkpoint(checkpoint, out)
     known = zip(folder.classes, checkpoint['state_dict']['known'], strict=True)
     unlearnt = [name for name, learnt in known if not learnt]
+    unused = [id for id in sorted(set(scenes) - set(clicked)) if scenes[id].read_clicks()]
     scores = _held_back(folder, learner) if score else []
-    return Fit(out, len(learner.clicks or ()), list(learner.labelled), unlearnt, scores)
+    return Fit(out, len(learner.clicks or ()), list(learner.labelled), unused, unlearnt, scores)
 
 
 def checkpoint_of(
@@ -103,7 +105,11 @@ def _fields(scenes: list[Scene]) -> dict[str, bool]:
 
 
 def _held_back(folder: SceneFolder, learner: Learner) -> list[HeldBack]:
-    val = [scene for scene in split_ids(folder, 'val') if folder.scene(scene).has_labels]
+    val = [
+        scene
+        for scene in split_ids(folder, 'val')
+        if folder.scene(scene).sources.cloud.has_labels()
+    ]
     scores = list(held_back.on_scenes(learner, val)) if val else []
     return [*(scores or held_back.on_blocks(learner)), *held_back.on_clicks(learner)]
 

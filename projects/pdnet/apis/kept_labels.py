@@ -31,6 +31,13 @@ class KeptLabels:
         labels[self.rows], confidence[self.rows] = self.labels, self.confidence
         return replace(prediction, labels=labels, confidence=confidence)
 
+    def agreeing(self, prediction: Prediction) -> 'KeptLabels':
+        """Those that a person gave, and that the prediction has too."""
+        same, rows = self.given & (prediction.labels[self.rows] == self.labels), self.rows.copy()
+        rows[self.rows] = same
+        fields = (self.labels, self.codes, self.confidence, self.given)
+        return KeptLabels(rows, *(each[same] for each in fields))
+
     def fields(self, codes: np.ndarray) -> dict[str, np.ndarray]:
         """The output's `label`, from these (N,) predicted codes, and its mark of given labels."""
         widest = np.min_scalar_type(int(self.codes.max(initial=0)))

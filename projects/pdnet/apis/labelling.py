@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from pdnet.apis.kept_labels import find_kept_labels
 from pdnet.apis.labelled_cloud import cloud_name
 from pdnet.apis.outputs import write_prediction
 from pdnet.apis.ownership import SUMMARY, replaceable
-from pdnet.apis.prediction import Predicting, Prediction
+from pdnet.apis.prediction import Prediction, Settled
 from pdnet.apis.ranking import Rank, read_ranking, update_ranking
 from pdnet.datasets.label_images import LabelImages
 from pdnet.errors import InputError
@@ -22,6 +23,9 @@ from pdnet.scenes import Classes, Scene
 from pdnet.scenes.frames import some_names
 from pdnet.scenes.reading import Reading
 from pdnet.scenes.scene import scene_ids
+
+if TYPE_CHECKING:
+    from pdnet.apis.predictor import Predictor
 
 
 @dataclass
@@ -45,7 +49,7 @@ class Report:
 
 
 def label_scenes(
-    predictor: Predicting,
+    predictor: 'Predictor | Settled',
     paths: str | Path | Iterable[str | Path],
     out: str | Path,
     pictures: bool = True,
@@ -83,10 +87,12 @@ def label_scenes(
             keep = keep_labels or keep_corrections
             kept = find_kept_labels(scene, classes, keep_corrections) if keep else None
             prediction = _renumbered(predictor(scene), predictor.classes, classes)
+            if isinstance(predictor, Settled):
+                kept = find_kept_labels(scene, classes, False).agreeing(prediction)
             notes = write_prediction(
                 folder, scene, prediction, classes, pictures, paint, split_classes, kept
             )
-            notes += [kept.describe(prediction)] if kept else []
+            notes += [kept.describe(prediction)] if kept and keep else []
             notes += _notes(scene, prediction, classes)
             report.labelled.append(scene.id)
             report.notes += [f'{scene.id}: {note}' for note in notes]
@@ -132,7 +138,7 @@ def _protect(scenes: Sequence[Scene], out: Path) -> None:
     read_ranking(out)
 
 
-def _classes_of(scene: Scene, predictor: Predicting) -> Classes:
+def _classes_of(scene: Scene, predictor: 'Predictor | Settled') -> Classes:
     """Those of the scene's root if it has the model's, so that the output can go back into it."""
     own = scene.sources.classes
     if own is not Classes.numbered() and set(predictor.classes) <= set(own.names):

@@ -1,8 +1,7 @@
 """What labelling a scene gives, whoever does it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -25,10 +24,13 @@ class Prediction:
         return 1 - float(self.confidence.mean()) + (self.disagreement or 0)
 
 
-class Predicting(Protocol):
-    """A `Predictor`, or what stands in for one."""
+@dataclass(frozen=True)
+class Settled:
+    """In a `Predictor`'s place: labels in which a scene's own have had their say already."""
 
+    predict: Callable[[Scene], Prediction]
     classes: tuple[str, ...]
     codes: tuple[tuple[int, ...], ...] | None
 
-    def __call__(self, scene: Scene, /) -> Prediction: ...
+    def __call__(self, scene: Scene) -> Prediction:
+        return self.predict(scene)

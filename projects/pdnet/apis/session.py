@@ -1,7 +1,7 @@
 """Labelling by clicks: all that the page does, without the page."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -12,11 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pdnet.apis.click_store import ClickStore
-from pdnet.apis.prediction import Prediction
+from pdnet.apis.prediction import Prediction, Settled
 from pdnet.errors import InputError
+from pdnet.labelling.asking import MOST_ASKED
 from pdnet.labelling.description import Progress
 from pdnet.labelling.learner import Learner
 from pdnet.labelling.scans import Scans
+from pdnet.labelling.spreading import Labelling
 from pdnet.models.devices import choose_device
 from pdnet.scenes import IGNORE, Classes, Scene, SceneFolder
 from pdnet.scenes.clicks import Click
@@ -40,6 +42,13 @@ class _Change:
     scene: str
     added: Sequence[Click]
     removed: Sequence[Click]
+    classes: tuple[str, ...]  # as they were called then
+
+    def renamed(self, clicks: Sequence[Click], classes: tuple[str, ...]) -> list[Click]:
+        """With the names that their classes have now."""
+        reordered = set(classes[: len(self.classes)]) == set(self.classes)
+        names = {} if reordered else dict(zip(self.classes, classes, strict=False))
+        return [replace(click, name=names.get(click.name, click.name)) for click in clicks]
 
 
 class Session:
@@ -82,14 +91,7 @@ class Session:
 
     def rename_class(self, old: str, new: str) -> None:
         """In `classes.txt`, and in every scene's clicks."""
-        self.store.rename_class(old, new := _name(new))
-
-        def renamed(clicks: Sequence[Click]) -> list[Click]:
-            return [replace(c, name=new) if c.name == _name(old) else c for c in clicks]
-
-        self._changes = [
-            _Change(c.scene, renamed(c.added), renamed(c.removed)) for c in self._changes
-        ]
+        self.store.rename_class(old, _name(new))
 
     def click(self, scene: str, xyz: ArrayLike, classes: str | Sequence[str]) -> None:
         """Give the points at (C, 3) coordinates of the scene's cloud file a class, or one each."""
@@ -99,7 +101,7 @@ class Session:
             raise InputError(f'{len(places)} points need one name of a class, or one name each')
         clicks = [Click(place, _name(name)) for place, name in zip(places, names, strict=True)]
         self.locator(scene).points_of(clicks, scene)
-        self._change(_Change(scene, clicks, ()))
+        self._change(scene, clicks, ())
 
     def clicks(self, scene: str) -> tuple[np.ndarray, list[str]]:
         """A scene's (C, 3) clicks and their classes, the oldest first."""
@@ -111,22 +113,24 @@ class Session:
         places, clicks = set(_places(xyz)), self.store.clicks(self._scene(scene).id)
         if missing := places - {click.xyz for click in clicks}:
             raise InputError(f'{scene} has no click at {min(missing)}')
-        self._change(_Change(scene, (), [click for click in clicks if click.xyz in places]))
+        self._change(scene, (), [click for click in clicks if click.xyz in places])
 
     def undo(self) -> str | None:
         """Take back this session's last `click` or `remove`. Returns its scene, if there is one."""
         if not self._changes:
             return None
-        last = self._changes[-1]
-        self.store.change(last.scene, add=last.removed, remove=last.added)
-        return self._changes.pop().scene
+        last, classes = self._changes.pop(), self.classes
+        self.store.change(
+            last.scene, *(last.renamed(c, classes) for c in (last.removed, last.added))
+        )
+        return last.scene
 
     def labels(self, scene: str) -> np.ndarray:
         """(N,) uint8 indices into `classes`; all 255 while there is nothing to learn from."""
         return self.predict(scene).labels
 
     def predict(self, scene: str) -> Prediction:
-        """`labels`, with their confidence. Clicks and the cloud's own labels stay as they are."""
+        """`labels`, with their confidence."""
         self._scene(scene)
         with self._learning:
             result = self._taught().label(scene)
@@ -135,8 +139,7 @@ class Session:
                 return Prediction(np.full(count, IGNORE, np.uint8), np.zeros(count, 'f4'), {}, None)
             labels, confidence = result.labels().cpu().numpy(), result.confidence().cpu().numpy()
             if (given := self._given(scene)) is not None:
-                kept = given != IGNORE
-                kept[result.pins.point.cpu().numpy()] = False
+                kept = _kept(given, labels, result)
                 np.copyto(labels, given, where=kept)
                 np.copyto(confidence, 1, where=kept)
         return Prediction(labels, confidence, {}, None)
@@ -146,6 +149,8 @@ class Session:
 
         The session suggests none twice, so one that cannot be told is simply left.
         """
+        if not 0 < count <= MOST_ASKED:
+            raise InputError(f'ask for 1 to {MOST_ASKED:,} points at a time, not {count}')
         among = [self._scene(id).id for id in scenes or self.folder.training_ids() or self.scenes]
         with self._learning:
             asked = self._taught().ask(among, count)
@@ -165,31 +170,47 @@ class Session:
             self._scans[self._scene(scene).id]
 
     def export(
-        self, out: str | Path, scenes: Iterable[str] | None = None, **options: Any
+        self,
+        out: str | Path,
+        scenes: Iterable[str] | None = None,
+        starting: Callable[[str], object] = str,
+        **options: Any,
     ) -> 'Report':
-        """Write what `pdnet predict` does, by default for all scenes. See `label_scenes`."""
+        """Write what `pdnet predict` does, with the labels and clicks that were given marked so.
+
+        Args:
+            out: Gets a folder a scene.
+            scenes: By default all.
+            starting: Is called with each scene's id.
+            **options: `pictures`, `paint` and `split_classes`; see `label_scenes`.
+        """
         from pdnet.apis.labelling import label_scenes
+
+        def predict(scene: Scene) -> Prediction:
+            starting(scene.id)
+            return self.predict(scene.id)
 
         paths = [self._scene(scene).path for scene in scenes or self.scenes]
         with self._learning:
             if self._taught().scorer() is None:
                 raise InputError('there is nothing to export before the first click')
-            return label_scenes(_Exporter(self, self._classes), paths, out, **options)
+            source = Settled(predict, self._classes.names, self._classes.codes)
+            return label_scenes(source, paths, out, **options)
 
-    def _change(self, change: _Change) -> None:
-        self.store.change(change.scene, change.added, change.removed)
-        self._changes.append(change)
+    def _change(self, scene: str, added: Sequence[Click], removed: Sequence[Click]) -> None:
+        self.store.change(scene, added, removed)
+        self._changes.append(_Change(scene, added, removed, self.classes))
 
     def _taught(self) -> Learner:
         """The learner, with the clicks that are on disk now."""
         classes, clicks = self.store.snapshot(self.scenes)
-        if self._learner is None or not _extends(classes, self._classes):
+        if self._learner is None or not self._keeps_labels(classes):
             self.folder = SceneFolder(self.root)
             self._scans.scenes = {id: self.folder.scene(id) for id in self.scenes}
             ids = [id for id in self.folder.labelled_ids() if id in self._scans.scenes]
             self._learner, self._learnt = Learner(self._scans, 0, ids), {}
             self._given.cache_clear()
-        elif classes != self._classes:
+        elif classes.names[: len(self._classes)] != self._classes.names:
             self._learnt = {}
         self._classes, self._learner.classes = classes, len(classes)
         changed = [id for id in self.scenes if clicks[id] is not self._learnt.get(id)]
@@ -200,6 +221,14 @@ class Session:
             self._learner.forget_clicks(scene)
         self._learnt = clicks
         return self._learner
+
+    def _keeps_labels(self, new: Classes) -> bool:
+        """Whether the clouds' labels mean what they did, as after a new name or a free code."""
+        old = self._classes
+        if len(new) < len(old) or (new.codes and new.codes[: len(old)]) != old.codes:
+            return False
+        added = {code for codes in (new.codes or ())[len(old) :] for code in codes}
+        return not (added and added & self.store.codes_in_clouds)
 
     def _scene(self, scene: str) -> Scene:
         if scene not in self._scans.scenes:
@@ -215,25 +244,19 @@ class Session:
         """Those of its cloud that count, less any that an earlier prediction left."""
         if self._learner is None or scene not in self._learner.labelled:
             return None
-        labels = self._scene(scene).read_cloud(clicks=False).labels
-        guessed = self._scene(scene).sources.cloud.guessed()
-        return labels if guessed is None else np.where(guessed, np.uint8(IGNORE), labels)
+        return self._scene(scene).read_given().labels
 
 
-class _Exporter:
-    """A session in the place of a `Predictor`."""
-
-    def __init__(self, session: Session, classes: Classes) -> None:
-        self._session, self.classes, self.codes = session, classes.names, classes.codes
-
-    def __call__(self, scene: Scene) -> Prediction:
-        return self._session.predict(scene.id)
-
-
-def _extends(new: Classes, old: Classes) -> bool:
-    """Whether the clouds' labels mean what they did, as after a new class or a new name."""
-    same_codes = (new.codes and new.codes[: len(old)]) == old.codes
-    return bool(len(old)) and len(new) >= len(old) and same_codes
+def _kept(given: np.ndarray, labels: np.ndarray, result: Labelling) -> np.ndarray:
+    """Where a cloud's own labels stay. A click that changes one may change others likewise."""
+    points, clicked = result.pins.point.cpu().numpy(), result.pins.label.cpu().numpy()
+    kept, changes = given != IGNORE, np.zeros((IGNORE + 1, IGNORE + 1), bool)
+    changes[given[points], clicked] = given[points] != clicked
+    if result.swayed is not None and changes[:IGNORE].any():
+        rows = np.flatnonzero(result.swayed.index_select(0, result.group).cpu().numpy())
+        kept[rows[changes[given[rows], labels[rows]]]] = False
+    kept[points] = False
+    return kept
 
 
 def _name(text: str) -> str:

@@ -18,6 +18,8 @@ def run(args: argparse.Namespace) -> None:
     keep_freed_memory()
     done = fit(args.root, args.out, device=args.device, score=not args.no_score)
     print(f'{args.out}: fitted to {done.clicks:,} clicks and {len(done.labelled)} labelled clouds')
+    if done.unused:
+        print(f'No training scenes, so their clicks are left out: {", ".join(done.unused)}')
     if done.unlearnt:
         print(f'Without a label, and so never predicted: {", ".join(done.unlearnt)}')
     for scores in done.held_back:

@@ -32,9 +32,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from pdnet.compat.torch import keep_freed_memory
-
-    keep_freed_memory()
     page = start(args)
     print(f'Clicks are saved in {page.session.root}.')
     print(f'Open {page.url} in a browser. Ctrl-C stops.', flush=True)
@@ -48,8 +45,10 @@ def run(args: argparse.Namespace) -> None:
 
 
 def start(args: argparse.Namespace) -> 'Page':
+    from pdnet.compat.torch import keep_freed_memory
     from pdnet.page.page import Page
 
+    keep_freed_memory()
     root, scene = _root_of(args)
     return Page(root, scene, args.out or root / 'labels', args.port, args.device)
 
@@ -59,6 +58,7 @@ def _root_of(args: argparse.Namespace) -> tuple[Path, str | None]:
     from pdnet.apis import prepare_scans
 
     path = args.path.absolute()
+    path = path.parent if path.name == 'scenes' and (path.parent / 'classes.txt').exists() else path
     scene = path.parent if path.is_file() and path.stem.lower() == 'points' else path
     inside = scene.parent.name == 'scenes' and (scene.parents[1] / 'classes.txt').is_file()
     if not path.exists():
@@ -66,7 +66,7 @@ def _root_of(args: argparse.Namespace) -> tuple[Path, str | None]:
     if (path / 'scenes').is_dir() or (inside and scene.is_dir()):
         if args.root or args.unit or args.up:
             raise InputError('--root, --unit and --up go with a cloud; a root has its meta.json')
-        return (scene.parents[1], scene.name) if inside else (args.path, None)
+        return (scene.parents[1], scene.name) if inside else (path, None)
     path = path.resolve()
     root = args.root or path.with_name(f'{path.stem if path.is_file() else path.name}_pdnet')
     report = prepare_scans(path, root, unit=args.unit, up=args.up)

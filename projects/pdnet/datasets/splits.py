@@ -134,9 +134,13 @@ def _automatic_split(
 
 
 def _set_aside(folder: SceneFolder, wanted: Collection[str], history: History) -> list[str]:
-    """A scene's own id decides whether it validates, so that other scenes do not reshuffle it."""
+    """A scene's own id decides whether it validates, so that other scenes do not reshuffle it.
+
+    Clicks alone are too few to score.
+    """
     labelled = [scene for scene in non_test_ids(folder) if folder.scene(scene).has_labels]
     drawn = [scene for scene in labelled if _lot(scene) < VAL_SHARE and scene not in wanted]
+    drawn = [scene for scene in drawn if folder.scene(scene).sources.cloud.has_labels()]
     val = [scene for scene in drawn if history.use_of(folder.scene(scene)) is None]
     return val if len(labelled) - len(val) >= FEW_SCENES else []
 

@@ -9,7 +9,9 @@ from torch import Tensor
 
 from pdnet.labelling.kernel import Features, kernel
 
-_WEIGHED = 3000  # candidates, which are drawn by their doubt
+MOST_ASKED = 3000
+"""So many candidates are weighed, which are drawn by their doubt."""
+
 _FOCUS = 3.0  # the power of the likeness: how alike two must be for one to speak for the other
 _DOUBT = 2.0  # the power of the doubt
 _BALANCE = 0.5  # that of the rarity of the class which a candidate seems to have
@@ -29,9 +31,9 @@ def most_telling(
     worth = pool.shape.new_ones(len(pool)) if probabilities is None else _doubt(probabilities)
     lots = 1 - np.random.RandomState(len(settled or ())).random_sample(len(pool))
     priority, order = (worth / worth.new_tensor(lots)).sort(descending=True)
-    rows = order[: (drawn := max(_WEIGHED, count))]
+    rows = order[:MOST_ASKED]
     # Priority sampling (Duffield et al., 2007): those drawn stand for those that were not.
-    worth = worth[rows].clamp(min=priority[drawn] if drawn < len(pool) else 0)
+    worth = worth[rows].clamp(min=priority[MOST_ASKED] if len(pool) > MOST_ASKED else 0)
     likeness = kernel(pool[rows], pool[rows]).pow_(_FOCUS)
     covered = torch.zeros_like(worth)
     if settled:

@@ -63,7 +63,7 @@ class Description:
 def describe(
     scene: Scene, cloud: Cloud, voxel_size: float, device: torch.device, progress: Progress
 ) -> Description:
-    """Of a scene and its cloud, with voxels of this size if it is dense enough; 0 suits the scan."""
+    """With voxels of this size if the cloud is dense enough, or with 0 of one that suits it."""
     from pdnet.inference.lifting import SIZE, lift  # which takes seconds, and a cache can spare
 
     scale = measure_scale(cloud)

@@ -14,7 +14,9 @@ from pdnet.labelling.likeness import Likeness
 from pdnet.labelling.ridge import MOST_CLICKS, Scorer, fit_clicks, fit_labels, widened
 from pdnet.labelling.scans import Scans
 from pdnet.labelling.spreading import Labelling, Pins, likelihoods, spread
+from pdnet.scenes import IGNORE, Cloud
 
+_SWAYING = 0.8  # a score that only what is much like a click reaches
 _POOL = 60_000  # supervoxels of all scenes, among which a click is asked for
 _POOL_A_SCENE = 64, 12_000  # at least and at most
 
@@ -90,10 +92,13 @@ class Learner:
     def sample_labels(self) -> dict[str, Examples]:
         """By scene, for those of `labelled` that have any."""
         for scene in self.scans.counting([s for s in self.labelled if s not in self.labels]):
-            cloud = self.scans.scenes[scene].read_cloud(clicks=False)
-            most = max(self.effort.examples // len(self.labelled), 1)
-            self.labels[scene] = sample_labels(self.scans[scene].description, cloud, most)
+            self.resample(scene, self.scans.scenes[scene].read_cloud(clicks=False))
         return {scene: self.labels[scene] for scene in self.labelled if len(self.labels[scene])}
+
+    def resample(self, scene: str, cloud: Cloud) -> None:
+        """Take a labelled scene's examples from this cloud's labels."""
+        most = max(self.effort.examples // len(self.labelled), 1)
+        self.labels[scene] = sample_labels(self.scans[scene].description, cloud, most)
 
     def fit(self) -> tuple[Scorer | None, Scorer | None]:
         """From the labels, and what the clicks add to that."""
@@ -128,7 +133,12 @@ class Learner:
         own = self._clicks.get(scene)
         pinned = (own.point, own.label) if own else ((), ())
         pins = Pins(*(scores.new_tensor(each, dtype=torch.long) for each in pinned))
-        return spread(description, scores, self._known(parts), pins)
+        result = spread(description, scores, self._known(parts), pins)
+        if prior and added:
+            best = scores.max(1)
+            swayed = (best.indices != self._likeness.taught) & (best.values > _SWAYING)
+            result = replace(result, swayed=torch.cat([swayed, swayed.new_zeros(1)]))
+        return result
 
     def ask(self, scenes: Iterable[str], count: int) -> list[tuple[str, int]]:
         """The points of these scenes that are most worth a click. None is asked for twice."""
@@ -149,7 +159,11 @@ class Learner:
         if scene not in self._pools:
             description = self.scans[scene].description
             count = int(np.clip(_POOL // len(self.scans.scenes), *_POOL_A_SCENE))
-            points = np.random.RandomState(0).randint(len(description.group), size=count)
+            points = np.arange(len(description.group))
+            if scene in self.labelled:  # then only its gaps, if it has any
+                gaps = self.scans.scenes[scene].read_given().labels == IGNORE
+                points = points[gaps] if gaps.any() else points
+            points = points[np.random.RandomState(0).randint(len(points), size=count)]
             chosen = description.group[points].unique().long()
             chosen = chosen[chosen < len(description)]
             self._pools[scene] = description.middle[chosen], description.features[chosen]

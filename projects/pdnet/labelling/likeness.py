@@ -13,6 +13,8 @@ _PAGE = 64  # columns that are allocated together
 class Likeness:
     """Keeps the scores from the labels, and each supervoxel's likeness to each clicked one."""
 
+    taught: Tensor  # (S,) the best class by the labels alone, once there are any
+
     def __init__(self, features: Features) -> None:
         self.features = features
         self._prior: tuple[Scorer, Tensor] | None = None
@@ -28,6 +30,7 @@ class Likeness:
         if prior:
             if self._prior is None or self._prior[0] is not prior:
                 self._prior = prior, prior(self.features)
+                self.taught = self._prior[1].max(1).indices
             scores += widened(self._prior[1], classes)
         return scores
 

@@ -30,6 +30,7 @@ class Labelling:
     probabilities: Tensor  # (S + 1, K); the last row is for unusable points, and is the mean
     group: Tensor  # (N,) each point's row
     pins: Pins
+    swayed: Tensor | None = None  # (S + 1,) whether clicks overturn what clouds' labels taught
 
     def labels(self) -> Tensor:
         """(N,) uint8."""

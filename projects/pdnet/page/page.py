@@ -8,7 +8,7 @@ import threading
 import traceback
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,10 @@ from pdnet.page.panel import Panel
 from pdnet.page.picking import Camera
 
 _WATCH_SECONDS = 1.0
+
+
+class _Closed(BaseException):
+    """Ends slow work, which would take an `Exception` for the fault of one scene."""
 
 
 class _Gesture:
@@ -60,6 +64,7 @@ class Page:
         locator, self.out = session.locator(scene), out
         self._gestures, self._fits, self._others = (ThreadPoolExecutor(n) for n in (1, 1, 2))
         self._closed, self._stale, self._labelled = (threading.Event() for _ in range(3))
+        self.painted = threading.Event()
         self._ready: set[str] = set()  # the scenes that have their features
         self._version: object = None  # of the files, as they are shown
         self._waiting = False  # whether a fit is under way
@@ -81,6 +86,11 @@ class Page:
         self._gestures.shutdown()
         for threads in (self._fits, self._others):
             threads.shutdown(cancel_futures=True)
+
+    def label(self, canvas: Canvas, points: list[int], name: str) -> None:
+        """Save clicks on these points of a canvas's cloud. `painted` is set as labels follow."""
+        self.session.click(canvas.scene, canvas.locator.coordinates(points), name)
+        self._refresh()
 
     def _connect(self) -> None:
         panel, scene, gui = self.panel, self.server.scene, self.server.gui
@@ -106,7 +116,7 @@ class Page:
         def attempt() -> None:
             try:
                 work(*arguments)
-            except CancelledError:
+            except _Closed:
                 pass
             except (InputError, OSError) as error:
                 self._complain(str(error))
@@ -138,9 +148,7 @@ class Page:
         if gesture.chosen is None:
             raise InputError('Add a class first: type its name, and press Add.')
         if points:
-            canvas = gesture.canvas
-            self.session.click(canvas.scene, canvas.locator.coordinates(points), gesture.chosen)
-            self._refresh()
+            self.label(gesture.canvas, points, gesture.chosen)
 
     def _remove(self, gesture: _Gesture) -> None:
         canvas = gesture.canvas
@@ -213,6 +221,7 @@ class Page:
             return
         canvas.set_labels(prediction)
         self._draw()
+        self.painted.set()
         if not self._stale.is_set():
             count = len(self.session.store.clicks(canvas.scene))
             hint = 'Choose a class, and click on it.' if self.panel.chosen else 'Add your classes.'
@@ -248,25 +257,32 @@ class Page:
     def _ask(self) -> None:
         training = self.session.folder.training_ids()
         among = [scene for scene in training if scene in self._ready] or [self.canvas.scene]
-        for found in self.session.suggest(1, among):
-            self._run(self._gestures, self._go_to, found)
+        if found := self.session.suggest(1, among):
+            self._run(self._gestures, self._go_to, found[0])
+        else:
+            self.panel.say('There is nothing left to ask for.')
 
     def _export(self) -> None:
-        self.panel.say('Exporting.', 0)
+        def starting(scene: str) -> None:
+            if self._closed.is_set():
+                raise _Closed
+            scenes = self.session.scenes
+            self.panel.say(f'Exporting {scene}.', scenes.index(scene) / len(scenes))
+
         self._waiting = True
         try:
-            report = self.session.export(self.out)
+            report = self.session.export(self.out, starting=starting)
         finally:
             self._waiting = False
         failed = [f'{scene} failed: {cause}.' for scene, cause in report.failed.items()]
         text = (
             f'Exported {len(report.labelled)} of {len(self.session.scenes)} scenes to {self.out}.'
         )
-        self.panel.say(' '.join([text, *failed]), bad=bool(failed))
+        self.panel.say(' '.join([text, *failed, *report.notes[:3]]), bad=bool(failed))
 
     def _report(self, scene: str, done: int, total: int) -> None:
         if self._closed.is_set():
-            raise CancelledError
+            raise _Closed
         if self._waiting:
             self.panel.say(
                 f'Looking at {scene}: view {done + 1}. You can click already.', done / total

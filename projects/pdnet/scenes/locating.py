@@ -17,6 +17,7 @@ from pdnet.scenes.cloud import Cloud
 from pdnet.scenes.frames import some_names
 
 _CELLS = 100  # along a cloud's longest side. Coordinates may miss their point by one
+_FEW = 8
 
 
 class Locator:
@@ -28,7 +29,9 @@ class Locator:
 
     def coordinates(self, points: np.ndarray | Sequence[int]) -> np.ndarray:
         """(C, 3) those of these points in the cloud's file."""
-        return self.axes.undo(self.cloud.xyz[points] + self.cloud.origin)
+        xyz = self.axes.undo(self.cloud.xyz[points] + self.cloud.origin)
+        self._found.update(zip(map(tuple, xyz.tolist()), map(int, points), strict=True))
+        return xyz
 
     def nearest(self, world: np.ndarray, within: float = np.inf) -> np.ndarray:
         """(C,) the usable point nearest to each place in metres with z up; -1 if none is near."""
@@ -45,6 +48,11 @@ class Locator:
             wanted.flat[own[:, None] + steps] = True
         wanted.flat[0] = False  # where the unusable points are
         rows = np.flatnonzero(wanted.ravel().take(cells))
+        near = self.cloud.xyz[rows]
+        if len(xyz) <= _FEW and len(rows):  # near a scanner, these cells hold much of the cloud
+            rows = rows[
+                [np.einsum('ij,ij->i', d := near - at, d).argmin() for at in xyz.astype('f4')]
+            ]
         tree = KDTree(self.cloud.xyz[rows], balanced_tree=False, compact_nodes=False)
         return np.append(rows, -1)[tree.query(xyz, distance_upper_bound=min(side, within))[1]]
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from pdnet.errors import InputError
 from pdnet.formats.text import check_id, read_ids
+from pdnet.limits import IGNORE
 from pdnet.scenes.classes import Classes, read_classes
 from pdnet.scenes.clicks import Click, read_clicks
 from pdnet.scenes.cloud import Cloud
@@ -87,6 +88,13 @@ class Scene:
         """The clicked points of its cloud, and their labels."""
         clicks, sources = self.read_clicks(), self.sources
         return Locator(cloud, sources.cloud.axes).resolve(clicks, sources.classes, sources.clicks)
+
+    def read_given(self) -> Cloud:
+        """Its cloud with the labels that a person put there, and none that a prediction left."""
+        cloud, guessed = self.read_cloud(clicks=False), self.sources.cloud.guessed()
+        if guessed is None:
+            return cloud
+        return replace(cloud, labels=np.where(guessed, np.uint8(IGNORE), cloud.labels))
 
     def read_cloud(self, labels: bool = True, clicks: bool = True) -> Cloud:
         """Read the points. With `labels=False` the labels are not looked at, and all IGNORE.

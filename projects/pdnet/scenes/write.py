@@ -1,6 +1,7 @@
 """Writing a scene folder. A scene or list appears whole or not at all."""
 
 import json
+import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from pdnet.formats.images import encode_png
 from pdnet.formats.ply import write_ply
 from pdnet.formats.table import point_table
 from pdnet.formats.text import check_id, read_meta
+from pdnet.scenes.clicks import CLICKS
 from pdnet.scenes.frame_names import UNPOSED
 from pdnet.scenes.frames import FrameData
 
@@ -36,6 +38,7 @@ def write_scene(
     Arrays are stored as PNG, and encoded images as they are. Without `xyz` there is no
     `points.ply`. A scene that is already there is replaced only if its
     `meta.json` names the same `source` as `meta`, so that an importer never destroys other data.
+    Its clicks are kept.
     """
     check_id(scene_id, Path(root))
     folder = Path(root) / 'scenes' / scene_id
@@ -56,6 +59,8 @@ def write_scene(
             (partial / 'intrinsics.txt').write_bytes(_encode_matrix(intrinsics))
         for frame in frames:
             write_frame(partial, frame)
+        if (folder / CLICKS).exists():
+            shutil.copy2(folder / CLICKS, partial)
         if meta:
             (partial / 'meta.json').write_text(json.dumps(meta, indent=1) + '\n')
     return folder

@@ -1,7 +1,7 @@
 """`classes.txt`, written from what the scans hold. A line that is there keeps its meaning."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
@@ -67,10 +67,10 @@ class ClassList:
         if lines := self._new_lines(names):
             self._add(lines)
 
-    def _new_lines(self, names: Iterable[str]) -> list[str]:
+    def _new_lines(self, names: Iterable[str], taken: Collection[int] = ()) -> list[str]:
         known = set(map(_key, self._classes.names))
         new = {_key(name): name for name in sorted(names) if _key(name) not in known}
-        used, lines = {*self._met, *self._owners(), IGNORE}, []
+        used, lines = {*self._met, *self._owners(), *taken, IGNORE}, []
         for key, name in new.items():
             standard = (code for code in ASPRS if ASPRS[code] == key)
             code = next(code for code in chain(standard, count(_FIRST_FREE)) if code not in used)
@@ -82,10 +82,10 @@ class ClassList:
     def names(self) -> tuple[str, ...]:
         return self._classes.names
 
-    def add_class(self, name: str) -> None:
-        """Add a class that its user has named."""
+    def add_class(self, name: str, taken: Collection[int]) -> None:
+        """Add a class that its user has named, with none of the `taken` codes."""
         self._require_free(name)
-        added = self._new_lines([name])
+        added = self._new_lines([name], taken)
         self._require_names(self._lines + added, (*self.names, name))
         self._add(added)
 

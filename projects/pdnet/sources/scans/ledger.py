@@ -19,6 +19,7 @@ from pdnet.errors import InputError
 from pdnet.files import checksum
 from pdnet.formats.clouds import POINT_SUFFIXES, open_cloud
 from pdnet.formats.text import folded, read_meta
+from pdnet.scenes.clicks import CLICKS
 from pdnet.scenes.frame_names import COLOUR_SUFFIXES
 from pdnet.scenes.scene import scene_ids
 from pdnet.sources.scans.listing import files_below, folder_name
@@ -161,7 +162,9 @@ def _content(source: Source) -> str:
 
 
 def _state(scene: Path, settings: Mapping[str, Any]) -> str:
-    files = [path for path in files_below(scene, 5) if path != scene / 'meta.json']
+    files = [
+        path for path in files_below(scene, 5) if path not in (scene / 'meta.json', scene / CLICKS)
+    ]
     return _digest([json.dumps(settings, sort_keys=True), *map(_stamp, files)])
 
 

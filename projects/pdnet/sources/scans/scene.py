@@ -6,14 +6,18 @@ import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import compress, count
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
 
 from pdnet.errors import InputError
 from pdnet.files import replacing
 from pdnet.formats.table import plain_name
 from pdnet.formats.text import read_meta
+from pdnet.scenes.clicks import CLICKS, read_clicks, write_clicks
 from pdnet.scenes.fields import colour_of
 from pdnet.scenes.frame_names import FrameKey, frame_key
 from pdnet.scenes.plausibility import check_extent, check_plausible
@@ -28,6 +32,8 @@ from pdnet.sources.scans.painting import paint
 from pdnet.sources.scans.photos import Photo
 from pdnet.sources.scans.points import Points, xyz_of
 from pdnet.sources.scans.source import Source
+
+_SAME_POINT = 1e-4  # of a cloud's length
 
 
 @dataclass
@@ -66,6 +72,7 @@ class SceneJob:
                 found = dict(given_codes=list(map(self.classes.code_of, source.class_files.names)))
             meta = settings | entry.record(folder, settings, found)
             (folder / 'meta.json').write_text(json.dumps(meta, indent=1) + '\n')
+            self._notes += _carry_clicks(entry.folder, folder, points)
             self._notes += entry.make_room()
         return self._notes
 
@@ -157,3 +164,15 @@ def _frame_names(photos: Sequence[Photo]) -> Iterator[str]:
             name = f'{stem}_{number}'
         taken.add(frame_key(name.lower()))
         yield name
+
+
+def _carry_clicks(old: Path, new: Path, points: Points) -> list[str]:
+    """Those of an earlier import that are on a point of this one. It may be another scan."""
+    if not (clicks := (file := read_clicks(old / CLICKS)).clicks):
+        return []
+    xyz = xyz_of(points.rows)
+    xyz = xyz[np.isfinite(xyz).all(axis=1)]
+    gaps = KDTree(xyz, balanced_tree=False).query([click.xyz for click in clicks])[0]
+    same = gaps <= _SAME_POINT * np.ptp(np.quantile(xyz, [0.01, 0.99], axis=0), axis=0).max()
+    write_clicks(new / CLICKS, file, compress(clicks, same))
+    return [f'{same.sum()} of its {len(clicks)} clicks are on points of the new cloud, and stay']
