@@ -62,13 +62,13 @@ def test_clicks_correct_what_the_labels_taught_and_add_a_class():
     assert (both(clicks.features).argmax(1) == 3).all()
 
 
-@pytest.mark.parametrize('room', [2e9, 4 * 64 * 500, 0])
+@pytest.mark.parametrize('room', [2e9, 4 * 128 * 500, 0])
 def test_kept_columns_give_what_a_fresh_fit_does(room, monkeypatch):
     monkeypatch.setattr(likeness, '_BYTES', room)
     scene, rng = examples(500, scenes=1), np.random.default_rng(0)
     kept, prior = likeness.Likeness(scene.features), fit_labels(examples(50, 1), 3, 20)
-    for count in (5, 150, 3, 70, 71):
-        added = fit_clicks(scene[torch.from_numpy(rng.integers(160, size=count))], 4, prior)
+    for count in (5, 400, 3, 170, 171):
+        added = fit_clicks(scene[torch.from_numpy(rng.integers(300, size=count))], 4, prior)
         expected = (prior + added)(scene.features)
         torch.testing.assert_close(kept.scores(prior, added, 4), expected, atol=1e-3, rtol=0)
 

@@ -6,19 +6,22 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from pdnet.compat.torch import cpu_has_bfloat16
+
 
 def first_tokens(vit: Any, patches: Tensor) -> Tensor:
     """The input of the first block, from the output of `patch_embed`."""
     return vit.norm_pre(vit._pos_embed(patches))
 
 
-def choose_attention(net: nn.Module, fused: bool) -> None:
-    """Use torch's fused attention, or matrix products.
+def choose_attention(net: nn.Module, device: torch.device) -> None:
+    """On a CPU two bfloat16 matrix products take half the time of torch's fused attention.
 
-    Those take a head at a time where they can, since its scores then stay in a CPU's cache.
+    They take a head at a time where they can, since its scores then stay in the cache.
     """
     from timm.layers import Attention
 
+    fused = device.type != 'cpu' or not cpu_has_bfloat16()
     module: Any
     for module in net.modules():
         if hasattr(module, 'fused_attn'):

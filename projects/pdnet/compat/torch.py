@@ -2,6 +2,9 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -20,6 +23,27 @@ def share_empty(tensor: Tensor) -> Tensor:
     """Move an unfilled tensor to shared memory, without the copy that `share_memory_` makes."""
     storage = torch.UntypedStorage._new_shared(tensor.nbytes)
     return tensor.set_(storage, 0, tensor.shape, tensor.stride())
+
+
+@contextmanager
+def sharing_threads(*sizes: int) -> Iterator[list[ThreadPoolExecutor]]:
+    """Pools of these sizes, of which the first one's threads together have torch's usual number.
+
+    torch keeps that number for each thread, but new threads start from the last one that was set.
+    """
+    usual = torch.get_num_threads()
+
+    def start() -> None:
+        torch.get_num_threads()  # so that torch gives the thread its number now, and not over ours
+        torch.set_num_threads(max(usual // sizes[0], 1))
+
+    pools = [ThreadPoolExecutor(size, initializer=start) for size in sizes]
+    try:
+        yield pools
+    finally:
+        for pool in pools:
+            pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(usual)
 
 
 def keep_freed_memory() -> None:

@@ -1,55 +1,28 @@
 """Image features, carried from any number of views onto the points that they see."""
 
-import os
 from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from typing import TypeVar
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
+from pdnet.compat.torch import sharing_threads
 from pdnet.geometry.cameras import focal_lengths
 from pdnet.geometry.links import Cameras, Links, link_points
-from pdnet.models.backbones.timm_branch import TimmEncoder
-from pdnet.models.precision import autocast, resolve_precision
-from pdnet.models.preprocessor import IMAGENET_MEAN, IMAGENET_STD
-from pdnet.models.pretrained import read_weights
+from pdnet.inference.encoder import SIZE, encode
 from pdnet.scenes import Frame, View
 from pdnet.scenes.coverage import frusta
 from pdnet.scenes.surface import Surface
 
-SIZE = (448, 336)
-ENCODER = 'vit_base_patch14_reg4_dinov2'
+Item = TypeVar('Item')
+Result = TypeVar('Result')
 
 _SHARPEST = 14.0  # pixels across a voxel, beyond which a nearer view counts no more
-_AHEAD = 2  # views that are read or drawn while another is encoded
-
-
-@lru_cache(maxsize=1)
-def load_encoder(device: torch.device) -> TimmEncoder:
-    """DINOv2, from the hub or from the file that `PDNET_ENCODER` names."""
-    source = os.environ.get('PDNET_ENCODER') or f'timm/{ENCODER}.lvd142m'
-    weights = read_weights(source, 'the variable PDNET_ENCODER', optional=False)
-    with torch.device('meta'):  # a random start would take seconds
-        encoder = TimmEncoder(ENCODER, source, SIZE, frozen=True)
-    encoder.adopt(weights)
-    for module in encoder.modules():
-        if isinstance(module, nn.Linear):
-            module.to(resolve_precision('auto', device))
-    return encoder.to(device).eval()
-
-
-@torch.no_grad()
-def encode(image: np.ndarray, device: torch.device) -> Tensor:
-    """An (H, W, 3) uint8 image to (h, w, C) float32 features."""
-    rgb = torch.from_numpy(image).to(device) / 255
-    rgb = (rgb - rgb.new_tensor(IMAGENET_MEAN)) / rgb.new_tensor(IMAGENET_STD)
-    encoder = load_encoder(device)
-    with autocast('auto', device):
-        return encoder.encode(rgb[None].permute(0, 3, 1, 2))[0].float()
+_MOST_WORKERS = 4
 
 
 def lift(
@@ -62,7 +35,7 @@ def lift(
     """(N, C) float16 means of the features that points lie on, and (N,) whether any view saw them.
 
     Args:
-        frames: Of `SIZE`, each with its weight. They are taken one at a time.
+        frames: Of `SIZE`, each with its weight. They are taken a few at a time.
         surface: What they show.
         xyz: (N, 3) points on it, of which near ones are mostly near in order too.
         channels: The encoder's are averaged in runs, to leave so many.
@@ -71,16 +44,20 @@ def lift(
     points = _Runs(xyz, device)
     means = torch.zeros(len(xyz), channels, dtype=torch.half, device=device)
     totals = torch.zeros(len(xyz), device=device)
-    for view, worth in _read_ahead(frames, surface.origin):
+
+    def look(frame: tuple[Frame, float]) -> tuple[Tensor, Tensor, Tensor]:
+        view = frame[0].read_view(SIZE, surface.origin)
         rows, links = points.seen_by(view, surface.voxel_size)
         if not len(rows):
-            continue
+            return rows, totals[:0], means[:0].float()
         features = F.adaptive_avg_pool1d(encode(view.image, device), channels)
         focal_length = float(focal_lengths(torch.from_numpy(view.projection)[None]))
-        weight = worth * (focal_length * surface.voxel_size / links.depth).clamp(max=_SHARPEST)
+        pixels = (focal_length * surface.voxel_size / links.depth).clamp(max=_SHARPEST)
+        return rows, frame[1] * pixels, _sample(features, links)
+
+    for rows, weight, values in _side_by_side(look, frames):
         totals[rows] += weight
-        share = (weight / totals[rows])[:, None]
-        means[rows] = means[rows].float().lerp_(_sample(features, links), share).half()
+        means[rows] = means[rows].float().lerp_(values, (weight / totals[rows])[:, None]).half()
     return means, totals > 0
 
 
@@ -127,17 +104,19 @@ def _sample(features: Tensor, links: Links) -> Tensor:
     return F.embedding_bag(corners, features.flatten(0, 1), per_sample_weights=weights, mode='sum')
 
 
-def _read_ahead(
-    frames: Iterable[tuple[Frame, float]], origin: np.ndarray
-) -> Iterator[tuple[View, float]]:
-    remaining = iter(frames)
+def _side_by_side(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """In order. Drawing a view keeps one core busy, so whole views share the cores best."""
+    count, remaining = min(torch.get_num_threads(), _MOST_WORKERS), iter(items)
 
-    def read() -> tuple[View, float] | None:
-        found = next(remaining, None)
-        return found and (found[0].read_view(SIZE, origin), found[1])
+    def finish(taken: Future[Item | None]) -> list[Result]:
+        return [] if (item := taken.result()) is None else [work(item)]
 
-    with ThreadPoolExecutor(1) as reader:
-        pending: deque[Future] = deque(reader.submit(read) for _ in range(_AHEAD))
-        while view := pending.popleft().result():
-            pending.append(reader.submit(read))
-            yield view
+    with sharing_threads(count, 1) as (workers, taker):
+
+        def start() -> Future[list[Result]]:
+            return workers.submit(finish, taker.submit(next, remaining, None))
+
+        pending = deque(start() for _ in range(2 * count))
+        while found := pending.popleft().result():
+            pending.append(start())
+            yield from found

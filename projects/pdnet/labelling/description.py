@@ -11,6 +11,8 @@ from torch import Tensor
 
 from pdnet.compat.torch import return_freed_memory
 from pdnet.errors import InputError
+from pdnet.inference.encoder import SIZE
+from pdnet.inference.lifting import lift
 from pdnet.labelling.graph import Graph
 from pdnet.labelling.kernel import CHANNELS, STEPS, Features
 from pdnet.labelling.measures import Means, measure
@@ -64,8 +66,6 @@ def describe(
     scene: Scene, cloud: Cloud, voxel_size: float, device: torch.device, progress: Progress
 ) -> Description:
     """With voxels of this size if the cloud is dense enough, or with 0 of one that suits it."""
-    from pdnet.inference.lifting import SIZE, lift  # which takes seconds, and a cache can spare
-
     scale = measure_scale(cloud)
     voxel_size = max(voxel_size, scale.finest_voxel) if voxel_size else scale.voxel_size
     try:
@@ -133,7 +133,8 @@ def _clusters(features: Features) -> Tensor:
         return torch.addmm(centres.square().sum(1), vectors, centres.T, alpha=-2).argmin(1)
 
     for _ in range(4):
-        members = F.one_hot(nearest(sample), len(centres)).T.float()
-        centres = members @ sample / members.sum(1, keepdim=True).clamp(min=1)
+        cluster = nearest(sample)
+        sizes = cluster.bincount(minlength=len(centres)).clamp(min=1)
+        centres = torch.zeros_like(centres).index_add_(0, cluster, sample) / sizes[:, None]
     starts = range(0, len(features), _ROWS)
     return torch.cat([nearest(features[start : start + _ROWS].vectors()) for start in starts])

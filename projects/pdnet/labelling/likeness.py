@@ -7,7 +7,7 @@ from pdnet.labelling.kernel import Features, blocks
 from pdnet.labelling.ridge import Scorer, weighted_likeness, widened
 
 _BYTES = 2e9  # of columns. The likeness to any further clicks is worked out each time
-_PAGE = 64  # columns that are allocated together
+_PAGE = 128  # columns that are allocated together
 
 
 class Likeness:

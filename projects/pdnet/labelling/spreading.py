@@ -51,7 +51,9 @@ class Labelling:
 
 def likelihoods(scores: Tensor, known: Tensor) -> Tensor:
     """(n, K) probabilities, which are 0 for the classes that are not (K,) `known`."""
-    return (SHARPNESS * scores + known.float().log()).softmax(1)
+    # A CPU's `softmax` over so few columns takes five times as long.
+    odds = (SHARPNESS * scores).clamp_(-60, 60).exp_().mul_(known)
+    return odds.div_(odds @ odds.new_ones(len(known), 1))
 
 
 def spread(description: Description, scores: Tensor, known: Tensor, pins: Pins) -> Labelling:

@@ -18,6 +18,7 @@ _SATISFIED = 0.5  # of a probe's need, by one sharp photo
 _LEAST_GAIN = 0.03  # of the first photo's
 _RENDERED_WORTH = 0.5  # against a photo
 _WANT_BY_VOXELS = (100_000, 400_000), (6.0, 0.6)  # a small scan can afford several sides
+_LARGE = 200_000  # voxels, beyond which the search for cameras would take as long as their views
 _VOXELS_A_RENDERING = 8000  # roughly, where each probe is wanted once
 
 
@@ -26,7 +27,7 @@ class Views:
 
     def __init__(self, scene: Scene, surface: Surface, size: Size) -> None:
         voxels = int(surface.voxels.sum())
-        self._surface, self._size = surface, size
+        self._surface, self._size, self._large = surface, size, voxels > _LARGE
         self.photos = self._photos(scene, max(_PHOTOS, voxels // _VOXELS_A_PHOTO))
         self._want = float(np.interp(voxels, *_WANT_BY_VOXELS))
         self._want /= (1 + len(self.photos) / _PHOTOS) ** 2
@@ -43,7 +44,7 @@ class Views:
     def _renderings(self) -> Iterator[Frame]:
         if self._want:
             wanted = np.full(len(self._surface.probes), self._want)
-            yield from RenderedFrames(self._surface, self._size).placer.place(wanted)
+            yield from RenderedFrames(self._surface, self._size).placer.place(wanted, self._large)
 
     def _photos(self, scene: Scene, most: int) -> list[Frame]:
         surface, size = self._surface, self._size

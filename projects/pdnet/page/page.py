@@ -80,12 +80,12 @@ class Page:
 
     def close(self) -> None:
         """Save any click that is under way, and give up all else."""
-        self.server.stop()
         self._closed.set()
         self._labelled.set()
         self._gestures.shutdown()
         for threads in (self._fits, self._others):
             threads.shutdown(cancel_futures=True)
+        self.server.stop()
 
     def label(self, canvas: Canvas, points: list[int], name: str) -> None:
         """Save clicks on these points of a canvas's cloud. `painted` is set as labels follow."""

@@ -50,22 +50,26 @@ class Placer:
         cells = np.floor((xyz[:, :2] - self._corner) / self._extent * counts).clip(0, counts - 1)
         return (cells @ (counts[1], 1)).astype(np.int32)
 
-    def place(self, wanted: np.ndarray) -> Iterator[Frame]:
-        """Frames for probes that are each `wanted` from 0 to 1, or more for several views."""
+    def place(self, wanted: np.ndarray, hasty: bool = False) -> Iterator[Frame]:
+        """Frames for probes that are each `wanted` from 0 to 1, or more for several views.
+
+        A `hasty` search tries a quarter as many cameras.
+        """
         need = np.tile(self._surface.voxels * wanted, 2).astype(np.float32)  # front, then back
         regions = np.unique(self.region_of[wanted > 0])
-        return (frame for region in regions for frame in self._place(int(region), need))
+        return (frame for region in regions for frame in self._place(int(region), need, hasty))
 
-    def _place(self, region: int, need: np.ndarray) -> list[Frame]:
+    def _place(self, region: int, need: np.ndarray, hasty: bool) -> list[Frame]:
+        count, spreads = (_TRIED // 2, _SPREADS[:1]) if hasty else (_TRIED, _SPREADS)
         probes, rng = np.flatnonzero(self.region_of == region), np.random.default_rng(region)
         demand = need.reshape(2, -1)[:, probes].max(0).astype(float)
         if demand.sum() < self._least:
             return []
-        lines = self._proposer.facing(rng.choice(probes, _TRIED, p=demand / demand.sum()), rng)
+        lines = self._proposer.facing(rng.choice(probes, count, p=demand / demand.sum()), rng)
         tried = self._cover(lines)
-        for spread in _SPREADS:
+        for spread in spreads:
             if best := _greedy(tried, need.copy(), self._least):
-                lines = np.concatenate([lines, nearby := _near(lines[best], spread, rng)])
+                lines = np.concatenate([lines, nearby := _near(lines[best], count, spread, rng)])
                 tried = Coverage.join([tried, self._cover(nearby)])
         return self._frames(lines[_greedy(tried, need, self._least)])
 
@@ -109,19 +113,19 @@ class _Proposer:
 
     def facing(self, probes: np.ndarray, rng: np.random.Generator) -> Sightlines:
         target, height = self.xyz[probes].astype(float), self.height[probes]
-        standing = rng.random(_TRIED) < self.standing_share
+        standing = rng.random(count := len(probes)) < self.standing_share
         distance = self.distance * np.exp(rng.uniform(np.where(standing, -1.5, -0.6), 0.2))
-        pitch, yaw = np.radians(rng.uniform([20, 0], [80, 360], (_TRIED, 2))).T
+        pitch, yaw = np.radians(rng.uniform([20, 0], [80, 360], (count, 2))).T
         floor = self.floors[np.searchsorted(self.floors[1:], height)]
-        to_eye = (floor + rng.uniform(*_EYE, _TRIED) - height).clip(-0.6 * distance, 0.7 * distance)
+        to_eye = (floor + rng.uniform(*_EYE, count) - height).clip(-0.6 * distance, 0.7 * distance)
         rise = np.where(standing, to_eye, distance * np.sin(pitch))
         run = np.sqrt(distance**2 - rise**2)
         eye = target + np.column_stack([run * np.cos(yaw), run * np.sin(yaw), rise])
         return np.stack([eye, target], axis=1)
 
 
-def _near(lines: Sightlines, spread: float, rng: np.random.Generator) -> Sightlines:
-    lines = lines[np.arange(_TRIED) % len(lines)]
+def _near(lines: Sightlines, count: int, spread: float, rng: np.random.Generator) -> Sightlines:
+    lines = lines[np.arange(count) % len(lines)]
     length = np.linalg.norm(lines[:, 0] - lines[:, 1], axis=1)[:, None, None]
     return lines + spread * length * rng.normal(0, [[1, 1, 0.3], [0.6] * 3], lines.shape)
 

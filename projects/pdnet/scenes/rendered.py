@@ -92,7 +92,7 @@ class _Rendering(FrameImages):
         return _draw(self, size)[1]
 
 
-@lru_cache(maxsize=1)  # a view asks for both
+@lru_cache(maxsize=8)  # a view asks for both, on any of a few threads
 def _draw(images: _Rendering, size: Size) -> tuple[np.ndarray, np.ndarray]:
     surface = images._source.surface
     rows, fragments = _rasterised(surface, images.frame, size)

@@ -10,7 +10,6 @@ from mmengine.logging import print_log
 from torch import Tensor, nn
 
 from pdnet.compat.timm import choose_attention
-from pdnet.compat.torch import cpu_has_bfloat16
 from pdnet.errors import InputError
 from pdnet.models.backbones.split_vit import SplitViT
 from pdnet.models.layers import ConvNormAct, resize
@@ -61,12 +60,10 @@ class TimmEncoder(nn.Module):
             ) from error
         self.parts = self._thaw(tuned_blocks) if frozen and tuned_blocks else None
         own = self.net.pretrained_cfg
-        mean, std, own_mean, own_std = (
-            torch.tensor(each, device='cpu')[:, None, None]
-            for each in (IMAGENET_MEAN, IMAGENET_STD, own['mean'], own['std'])
-        )
-        self.register_buffer('scale', std / own_std, persistent=False)
-        self.register_buffer('shift', (mean - own_mean) / own_std, persistent=False)
+        scale = torch.tensor(IMAGENET_STD) / torch.tensor(own['std'])
+        shift = (torch.tensor(IMAGENET_MEAN) - torch.tensor(own['mean'])) / torch.tensor(own['std'])
+        self.register_buffer('scale', scale[:, None, None], persistent=False)
+        self.register_buffer('shift', shift[:, None, None], persistent=False)
 
     def _create(self, drop_path: float = 0, **options: Any) -> Any:
         import timm  # here, because it takes a second
@@ -125,15 +122,6 @@ class TimmEncoder(nn.Module):
                 raise InputError(f'the weights {self.pretrained} do not fit {self.name}') from error
             load_weights(self.net, source.state_dict(), self.pretrained)
 
-    def adopt(self, weights: dict[str, Tensor]) -> None:
-        """Take these very tensors, into a plain ViT that may have been built on the meta device."""
-        from timm.models.vision_transformer import checkpoint_filter_fn
-
-        try:
-            self.net.load_state_dict(checkpoint_filter_fn(weights, self.net), assign=True)
-        except RuntimeError as error:
-            raise InputError(f'the weights {self.pretrained} do not fit {self.name}') from error
-
     def train(self, mode: bool = True) -> 'TimmEncoder':
         return super().train(mode and not self.frozen)
 
@@ -142,17 +130,13 @@ class TimmEncoder(nn.Module):
 
         `encoded` is what `encode` gives for them, where a cache has that.
         """
-        self._choose_attention(images)
+        choose_attention(self.net, images.device)
         x = self.encode(images) if encoded is None else encoded
         return (x if self.parts is None else self.parts.second(x, self.size)).permute(0, 3, 1, 2)
 
-    def _choose_attention(self, images: Tensor) -> None:
-        """On a CPU two bfloat16 matrix products take half the time of torch's fused attention."""
-        choose_attention(self.net, fused=images.is_cuda or not cpu_has_bfloat16())
-
     def encode(self, images: Tensor) -> Tensor:
         """The work that a cache can keep: (V, h, w, C) features, or the tuned blocks' input."""
-        self._choose_attention(images)
+        choose_attention(self.net, images.device)
         images = resize(torch.addcmul(self.shift, images, self.scale), self.size)
         if self.parts is not None:
             return self.parts.first(images)
