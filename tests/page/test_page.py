@@ -147,6 +147,10 @@ def test_from_a_cloud_to_labels_with_the_mouse(browser, serve, tmp_path):
     tab.tab.keyboard.press('Control+z')
     expect(tab.button('lawn (1)')).to_be_visible()
 
+    tab.tab.keyboard.press('c')
+    until(lambda: np.allclose(tab.colour_at(*np.add(lawn, (0, 4, 0))), (60, 170, 60), atol=25))
+    tab.tab.keyboard.press('c')
+    until(lambda: tab.shows(1, *np.add(roof, (2.5, 2.5, 0))))
     tab.tab.get_by_text('Shown classes').click()
     tab.tab.get_by_role('checkbox').nth(1).uncheck()
     until(lambda: not tab.shows(1, *np.add(roof, (2.5, 2.5, 0))))

@@ -21,7 +21,7 @@ MOST_POINTS = 1_000_000
 
 _PALETTE = make_palette(IGNORE + 1)
 _NEAR = 60  # voxels, from which a point that is asked for is shown
-_MARK = 1 / 150  # of a scan's width
+_MARK = 1 / 50  # of a scan's width
 _CORNERS = np.vstack([np.eye(3), -np.eye(3)], dtype=np.float32)  # of an octahedron
 _FACES = np.array(
     [[0, 1, 2], [1, 3, 2], [3, 4, 2], [4, 0, 2], [1, 0, 5], [3, 1, 5], [4, 3, 5], [0, 4, 5]]
@@ -48,10 +48,12 @@ class Canvas:
         self._rows = cloud.sample(MOST_POINTS)
         self._xyz, scale = cloud.xyz[self._rows], measure_scale(cloud)
         spacing = scale.spacing * (len(cloud) / len(self._rows)) ** 0.5
-        self._size, self._scale = max(1.8 * spacing, scale.width / 1000, 1e-4), scale
+        self._size, self._scale = max(1.5 * spacing, scale.width / 1000, 1e-4), scale
         self._heights = np.quantile(self._xyz[:, 2], [0.002, 0.998])
-        self._colour = cloud.colour[self._rows] if cloud.has('colour') else self._lit()
-        self._shade = (0.55 + 0.6 * self._colour.mean(1, keepdims=True) / 255).astype(np.float32)
+        lit = self._lit()
+        self._colour = cloud.colour[self._rows] if cloud.has('colour') else lit.repeat(3, axis=1)
+        own = self._colour @ np.full((3, 1), 1 / 3, np.float32)
+        self._shade = 0.3 + own / np.float32(500) + lit / np.float32(450)
         self._labels = np.full(len(self._rows), IGNORE, np.uint8)
         self._doubt = np.full(len(self._rows), 255, np.uint8)
         self._clicks = np.empty(0, np.int64), np.empty(0, np.uint8)
@@ -103,7 +105,8 @@ class Canvas:
         """A camera's place, and what it looks at."""
         low, high = np.quantile(self._xyz[:: len(self._xyz) // 10_000 + 1], [0.02, 0.98], axis=0)
         middle, reach = (low + high) / 2, max(np.linalg.norm(high - low), self._size)
-        away = (-0.25, -0.45, 0.45) if high[0] - low[0] > high[1] - low[1] else (0.45, -0.25, 0.45)
+        middle[2] = low[2]
+        away = (-0.22, -0.46, 0.65) if high[0] - low[0] > high[1] - low[1] else (0.46, -0.22, 0.65)
         return middle + reach * np.array(away), middle
 
     def ask(self, point: int, eye: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -117,7 +120,7 @@ class Canvas:
 
     @property
     def _mark(self) -> float:
-        return max(_MARK * self._scale.width, 2.5 * self._size)
+        return np.clip(_MARK * self._scale.width, 2.5 * self._size, 6 * self._size)
 
     def _below_top(self, xyz: np.ndarray) -> np.ndarray:
         (low, high), top = self._heights, self._look.top
@@ -132,21 +135,19 @@ class Canvas:
     def _draw_marks(self) -> None:
         points, labels = self._marked()
         xyz = self.locator.cloud.xyz
-        self._add_marks('rims', xyz[points], np.zeros((len(points), 3), np.uint8), 1.4, 'back')
-        self._add_marks('clicks', xyz[points], _PALETTE[labels], 1, 'front')
-        ring = dict(radius=2 * self._mark, color=(255, 0, 200), subdivisions=1, wireframe=True)
+        self._add_marks('rims', xyz[points], np.zeros((len(points), 3), np.uint8), edges=True)
+        self._add_marks('clicks', xyz[points], _PALETTE[labels], edges=False)  # lit, and so paler
+        ring = dict(radius=1.2 * self._mark, color=(255, 0, 200), subdivisions=1, wireframe=True)
         at = xyz[self.asked] if self.asked is not None else (0, 0, 0)
         self._api.add_icosphere('/asked', position=at, visible=self.asked is not None, **ring)
 
-    def _add_marks(
-        self, name: str, xyz: np.ndarray, colours: np.ndarray, size: float, side: str
-    ) -> None:
+    def _add_marks(self, name: str, xyz: np.ndarray, colours: np.ndarray, edges: bool) -> None:
         if not len(xyz):
             self._api.add_frame(f'/{name}', show_axes=False)
             return
         unturned = np.tile([1.0, 0, 0, 0], (len(xyz), 1))
-        shape = 0.7 * size * self._mark * _CORNERS, _FACES
-        style = dict(side=side, flat_shading=True, cast_shadow=False, receive_shadow=False)
+        shape = (0.95 if edges else 0.9) * self._mark * _CORNERS, _FACES
+        style = dict(wireframe=edges, flat_shading=True, cast_shadow=False, receive_shadow=False)
         self._api.add_batched_meshes_simple(
             f'/{name}', *shape, unturned, xyz, batched_colors=colours, lod='off', **style
         )
@@ -160,11 +161,12 @@ class Canvas:
         return (_PALETTE.take(self._labels, 0) * self._shade).clip(max=255).astype(np.uint8)
 
     def _lit(self) -> np.ndarray:
-        """Greys from the surface's slant and any intensity, for a cloud that has no colour."""
-        cell = cells_of(self._xyz / (side := max(self._size, self._scale.voxel_size)))
+        """(N, 1) greys from the surface's slant, and without colour from any intensity."""
+        cell = cells_of(self._xyz / (side := max(self._size, 1.5 * self._scale.voxel_size)))
         means = averaging(cell) @ self._xyz
         normal = neighbourhoods(means, np.ones(len(means)), side).normal
         grey = (60 + 50 * abs(normal[:, 2]) + 120 * abs(normal @ (0.48, 0.28, 0.83)))[cell]
-        if (cloud := self.locator.cloud).has('intensity') and cloud.intensity is not None:
+        cloud = self.locator.cloud
+        if cloud.intensity is not None and cloud.has('intensity') and not cloud.has('colour'):
             grey *= 0.5 + 0.3 * tones(cloud.colour[self._rows], cloud.intensity[self._rows])[:, 0]
-        return grey.astype(np.uint8)[:, None].repeat(3, axis=1)
+        return grey.astype(np.uint8)[:, None]

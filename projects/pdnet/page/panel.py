@@ -39,6 +39,7 @@ class Panel:
         self._hiding = gui.add_folder('Shown classes', expand_by_default=False)
         for control in (self._layer, self._top, self._size):
             control.on_update(changed)
+        gui.add_command('Show colour or labels', hotkey='C').on_trigger(self._flip)
         for digit in range(1, 10):
             command = gui.add_command(f'Choose class {digit}', hotkey=str(digit))
             command.on_trigger(self._choosing(digit - 1))
@@ -75,6 +76,9 @@ class Panel:
         """Show a line, and a bar if a `share` of some work is done."""
         self.status.content = _paragraph(html.escape(text), '#c92a2a' if bad else 'inherit')
         self._bar.value = 100 * (share or 0)
+
+    def _flip(self, _: object) -> None:
+        self._layer.value = 'labels' if self._layer.value == 'colour' else 'colour'
 
     def _choosing(self, label: int) -> Callable:
         async def choose(_: object) -> None:  # at once, so that it holds for the very next click
