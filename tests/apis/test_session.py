@@ -118,7 +118,7 @@ def test_a_new_class_takes_points_from_the_label_that_it_was_clicked_on_and_no_o
     shutil.copy(tmp_path / 'out/a/points.ply', tmp_path / 'scenes/a')
     back = Scene(tmp_path / 'scenes/a')
     assert (back.read_cloud(clicks=False).labels == after).all()
-    assert back.sources.cloud.codes() == {2, 3, 6, 65}
+    assert back.sources.cloud.stored_codes() == {2, 3, 6, 65}
     same = (after == before) & (given != 64)
     assert (back.read_given().labels != IGNORE).sum() == same.sum() + len(session.clicks('a')[1])
 

@@ -84,7 +84,7 @@ class ClickStore:
         found = set[int]()
         for scene in scene_ids(self.root):
             with suppress(InputError):  # whatever goes on to use the scene reports that
-                found |= Scene(self.root / 'scenes' / scene).sources.cloud.codes()
+                found |= Scene(self.root / 'scenes' / scene).sources.cloud.stored_codes()
         return found
 
     def rename_class(self, old: str, new: str) -> None:

@@ -147,7 +147,9 @@ class Canvas:
             return
         unturned = np.tile([1.0, 0, 0, 0], (len(xyz), 1))
         shape = (0.95 if edges else 0.9) * self._mark * _CORNERS, _FACES
-        style = dict(wireframe=edges, flat_shading=True, cast_shadow=False, receive_shadow=False)
+        style = dict(
+            wireframe=edges, flat_shading=not edges, cast_shadow=False, receive_shadow=False
+        )
         self._api.add_batched_meshes_simple(
             f'/{name}', *shape, unturned, xyz, batched_colors=colours, lod='off', **style
         )

@@ -48,7 +48,7 @@ class CloudSource(ABC):
         """(N,) whether a label is still as a model predicted it, where the cloud shows that."""
         return None
 
-    def codes(self) -> set[int]:
+    def stored_codes(self) -> set[int]:
         """The values that its labels have in its file, also those that stand for no class."""
         return set()
 
@@ -111,7 +111,7 @@ class FileCloud(CloudSource):
         table, fields = self.table(file), self._label_fields(file)
         return None if fields.values(table) is None else fields.guessed(table)
 
-    def codes(self) -> set[int]:
+    def stored_codes(self) -> set[int]:
         file = open_cloud(self.file)
         values = self._label_fields(file).values(self.table(file))
         return set() if values is None else {int(x) for x in np.unique(values) if np.isfinite(x)}
