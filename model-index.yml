@@ -18,6 +18,15 @@ Models:
       - Task: 3D Semantic Segmentation
         Dataset: NYUv2, 13 classes, 320x240
         Metrics: {mIoU: 70.4, mAcc: 83.5}
+  - Name: pdnet_plus_nyuv2_20p_rendered_cpu
+    In Collection: PD-Net+
+    Config: configs/pdnet_plus_nyuv2_20p_rendered_cpu.py
+    Metadata:
+      Training Resources: one CPU core
+    Results:
+      - Task: 3D Semantic Segmentation
+        Dataset: NYUv2, 13 classes, 320x240, without images
+        Metrics: {mIoU: 55.0, mAcc: 68.3}
   - Name: pdnet_plus_nyuv2_5p_cpu
     In Collection: PD-Net+
     Config: configs/pdnet_plus_nyuv2_5p_cpu.py

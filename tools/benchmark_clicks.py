@@ -60,11 +60,8 @@ class Cgal:
         forest.train(self.points.range(self.truth))
         for index in given:
             self.truth.set(index, -1)
-        near, out = (
-            self.generator.neighborhood().k_neighbor_query(12),
-            self.points.range(self.found),
-        )
-        self.api.classify_with_local_smoothing(self.points, labels, forest, near, out)
+        near = self.generator.neighborhood().k_neighbor_query(12)
+        self.api.classify_with_local_smoothing(self.points, labels, forest, near, self.found)
         for scene in scenes:
             yield np.uint8(present)[list(map(self.found.get, self.spans[scene]))]
 
