@@ -13,7 +13,7 @@ XYZ, COLOUR = np.eye(3) + 0.5, np.eye(3, dtype='u1') * 200
 
 def test_other_files_are_not_taken_for_the_cloud_and_do_not_stop_it(room):
     count = len(Scene(room).read_cloud())
-    for name in ('notes.txt', 'clicks.csv', 'mesh.obj', 'points.txt', 'points.obj', 'points.e57'):
+    for name in ('notes.txt', 'trees.csv', 'mesh.obj', 'points.txt', 'points.obj', 'points.e57'):
         (room / name).write_text('1 2 3\n')
     assert len(Scene(room).read_cloud()) == count
     assert 'points.ply is read in the place of points.e57' in Scene(room).sources.cloud.notes()

@@ -80,7 +80,7 @@ def test_a_source_that_is_touched_or_copied_is_skipped_and_a_changed_one_replace
     assert filecmp.cmp('copy/a.ply', 'root/replaced/a_1/points.ply', shallow=False)
 
 
-@pytest.mark.parametrize('edited', ['points.ply', 'clicks.csv', 'meta.json'])
+@pytest.mark.parametrize('edited', ['points.ply', 'trees.csv', 'meta.json'])
 def test_work_on_a_scene_is_never_lost(src, tmp_path, edited):
     prepare_scans(save_cloud(src / 'a.ply', XYZ), 'root')
     path = tmp_path / 'root/scenes/a' / edited
