@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 
 from pdnet.compat.openmmlab import parse_option
 from pdnet.compat.plyfile import parse_header
-from pdnet.compat.timm import first_tokens
+from pdnet.compat.timm import choose_attention, first_tokens
 from pdnet.compat.torch import copy_all, lerp_all, share_empty
 
 
@@ -56,3 +56,14 @@ def test_a_shared_tensor_keeps_its_shape():
 
 def test_an_option_is_parsed_as_on_the_command_line():
     assert parse_option('[(1,2.5),None,a]') == [(1, 2.5), None, 'a']
+
+
+def test_attention_by_head_is_timms_own(monkeypatch):
+    monkeypatch.setattr('pdnet.compat.timm.cpu_has_bfloat16', lambda: True)
+    torch.manual_seed(0)
+    module = timm.layers.Attention(24, 3, qk_norm=True, norm_layer=torch.nn.LayerNorm).eval()
+    x, mask = torch.randn(2, 7, 24), torch.randn(7, 7)
+    expected = module(x), module(x, attn_mask=mask)
+    choose_attention(module, x.device)
+    assert 'forward' in vars(module)
+    torch.testing.assert_close((module(x), module(x, attn_mask=mask)), expected)

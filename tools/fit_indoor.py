@@ -14,7 +14,7 @@ from pdnet.compat.torch import keep_freed_memory
 from pdnet.formats.checkpoint import SHIPPED, write_checkpoint
 from pdnet.labelling.cache import described
 from pdnet.labelling.examples import Examples, sample_labels
-from pdnet.labelling.learner import Effort, Learner
+from pdnet.labelling.learner import Learner
 from pdnet.labelling.scans import Scans
 from pdnet.models.devices import choose_device
 from pdnet.progress import progress
@@ -51,7 +51,7 @@ def main() -> None:
     left_out = folder.split('val') if args.without_val else ()
     places = {id: place for place, id in enumerate(folder.training_ids()) if id not in left_out}
     scans = Scans({id: folder.scene(id) for id in places}, choose_device(None), VOXEL_SIZE)
-    learner = Learner(scans, len(folder.classes), list(places), Effort(anchors=ANCHORS))
+    learner = Learner(scans, len(folder.classes), list(places), ANCHORS)
     for id in progress(list(places), 'frame'):
         learner.labels[id] = examples_of(scans.scenes[id], places[id], scans.device)
     checkpoint = checkpoint_of(learner, folder.class_list, list(places), placed=False)

@@ -20,7 +20,6 @@ from pdnet.files import write_text, writing
 from pdnet.formats.text import read_meta
 from pdnet.scenes import Classes, Scene
 from pdnet.scenes.cache import file_version
-from pdnet.scenes.classes import read_classes
 from pdnet.scenes.clicks import CLICKS, Click, read_clicks, write_clicks
 from pdnet.scenes.locating import labels_of
 from pdnet.scenes.scene import scene_ids
@@ -41,9 +40,7 @@ class ClickStore:
 
     def classes(self) -> Classes:
         """None at all in a root that `pdnet prepare scans` found no labels for."""
-        if not ClassList(self.root, ()).names:
-            return Classes((), ())
-        return read_classes(self.root / 'classes.txt')
+        return ClassList(self.root, ()).classes
 
     def clicks(self, scene: str) -> list[Click]:
         """The same list, for as long as the file is the same."""

@@ -69,10 +69,8 @@ class Session:
         self.folder = SceneFolder(root)
         self.root, self.scenes = self.folder.root, tuple(self.folder.ids)
         self.store = ClickStore(self.root)
-        self._scans = Scans(
-            {id: self.folder.scene(id) for id in self.scenes}, choose_device(device)
-        )
-        self._scans.report = report
+        scenes = {id: self.folder.scene(id) for id in self.scenes}
+        self._scans = Scans(scenes, choose_device(device), report=report)
         self._learner: Learner | None = None
         self._learning = threading.RLock()
         self._learnt: dict[str, list[Click]] = {}

@@ -15,8 +15,6 @@ from pdnet.errors import InputError
 from pdnet.formats.checkpoint import find_checkpoint
 from pdnet.labelling.model import stored_sizes
 
-_TAUGHT = dict(partly_labelled=True)
-
 
 def train(
     config: str | Path,
@@ -53,7 +51,7 @@ def train(
     if teacher is not None:
         if not cfg.default_hooks.get('pseudo_labels'):
             raise InputError(f'{config} has no default_hooks.pseudo_labels, and takes no teacher')
-        cfg.default_hooks.pseudo_labels.update(_TAUGHT, teacher=str(teacher))
+        cfg.default_hooks.pseudo_labels.update(teacher=str(teacher), partly_labelled=True)
         cfg.train_cfg.mixed_epochs += cfg.train_cfg.labelled_epochs
         cfg.train_cfg.labelled_epochs = 0
     folder = Path(cfg.work_dir)

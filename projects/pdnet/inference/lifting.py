@@ -16,7 +16,7 @@ from pdnet.geometry.links import Cameras, Links, link_points
 from pdnet.inference.encoder import SIZE, encode
 from pdnet.scenes import Frame, View
 from pdnet.scenes.coverage import frusta
-from pdnet.scenes.surface import Surface
+from pdnet.scenes.surface import Surface, boxes_inside
 
 Item = TypeVar('Item')
 Result = TypeVar('Result')
@@ -62,7 +62,7 @@ def lift(
 
 
 class _Runs:
-    """Points in runs with a ball around each, so that a view's cost ignores the scan's size."""
+    """Points in runs with a box around each, so that a view's cost ignores the scan's size."""
 
     _LENGTH = 256
 
@@ -73,24 +73,21 @@ class _Runs:
         self._xyz = torch.from_numpy(xyz).to(device)
 
     def seen_by(self, view: View, voxel_size: float) -> tuple[Tensor, Links]:
-        (planes,) = frusta(view.projection[None], SIZE, voxel_size)
-        reached = self._middle @ planes[:, :3].T + self._half @ abs(planes[:, :3].T) + planes[:, 3]
-        rows = np.flatnonzero((reached >= 0).all(1))[:, None] * self._LENGTH + range(self._LENGTH)
-        near = torch.from_numpy(rows[rows < len(self._xyz)]).to(self._xyz.device)
-        metres = np.zeros(SIZE[::-1]) if view.depth is None else view.depth / 1000
-        projection, depth, sight = (
-            None if each is None else self._xyz.new_tensor(each)[None]
-            for each in (view.projection, metres, view.sight)
+        runs = boxes_inside(
+            self._middle, self._half, frusta(view.projection[None], SIZE, voxel_size)
         )
-        assert projection is not None
-        assert depth is not None
-        cameras = Cameras(projection, depth, (view.depth is not None,), sight)
+        rows = runs[:, None] * self._LENGTH + range(self._LENGTH)
+        near = torch.from_numpy(rows[rows < len(self._xyz)]).to(self._xyz.device)
+        tensor, has_depth = self._xyz.new_tensor, view.depth is not None
+        metres = np.zeros(SIZE[::-1]) if view.depth is None else view.depth / 1000
+        sight = None if view.sight is None else tensor(view.sight)[None]
+        cameras = Cameras(tensor(view.projection)[None], tensor(metres)[None], (has_depth,), sight)
         links = link_points(self._xyz[near], cameras, [len(near)], [1], max(voxel_size, 0.05))
         return near[links.point], links
 
 
 def _sample(features: Tensor, links: Links) -> Tensor:
-    """(P, C) bilinear samples. `grid_sample` is several times as slow with so many channels."""
+    """(P, C) bilinear samples."""
     height, width, _ = features.shape
     y, x = (
         ((at + 0.5) * cells / pixels - 0.5).clamp(0, cells - 1.001)

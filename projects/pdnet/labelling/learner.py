@@ -16,17 +16,10 @@ from pdnet.labelling.scans import Scans
 from pdnet.labelling.spreading import Labelling, Pins, likelihoods, spread
 from pdnet.scenes import IGNORE, Cloud
 
+_EXAMPLES = 60_000  # of all clouds' labels
 _SWAYING = 0.8  # a score that only what is much like a click reaches
 _POOL = 60_000  # supervoxels of all scenes, among which a click is asked for
 _POOL_A_SCENE = 64, 12_000  # at least and at most
-
-
-@dataclass(frozen=True)
-class Effort:
-    """How closely clouds' labels are fitted."""
-
-    examples: int = 60_000
-    anchors: int = 1500
 
 
 @dataclass(frozen=True)
@@ -43,7 +36,7 @@ class Learner:
         scans: The scenes.
         classes: How many there are. It may be raised later.
         labelled: The scenes whose clouds' labels count. Those of the others are never read.
-        effort: For those labels.
+        anchors: How many of those labels the fit goes through, at most.
     """
 
     def __init__(
@@ -51,15 +44,15 @@ class Learner:
         scans: Scans,
         classes: int,
         labelled: Collection[str] = (),
-        effort: Effort | None = None,
+        anchors: int = 1500,
     ) -> None:
         self.scans, self.classes, self.labelled = scans, classes, labelled
-        self.effort = effort or Effort()
+        self.anchors = anchors
         self.labels: dict[str, Examples] = {}  # by scene; filled in when they are first needed
         self._clicks: dict[str, _Clicks] = {}
         self._asked: list[Features] = []
         self._pools: dict[str, tuple[Tensor, Features]] = {}
-        self._prior: tuple[object, Scorer | None] = (None, None)  # with what it was fitted to
+        self._prior: tuple[list[Examples], Scorer | None] = ([], None)  # with what it was fitted to
         self._likeness: Likeness | None = None
 
     def set_clicks(self, scene: str, points: np.ndarray, labels: np.ndarray) -> None:
@@ -79,7 +72,7 @@ class Learner:
         """Another one, that knows nothing of these scenes."""
         self.sample_labels()
         labelled = [scene for scene in self.labelled if scene not in scenes]
-        other = Learner(self.scans, self.classes, labelled, self.effort)
+        other = Learner(self.scans, self.classes, labelled, self.anchors)
         other.labels = {scene: self.labels[scene] for scene in labelled}
         other._clicks = {scene: own for scene, own in self._clicks.items() if scene not in scenes}
         return other
@@ -97,20 +90,19 @@ class Learner:
 
     def resample(self, scene: str, cloud: Cloud) -> None:
         """Take a labelled scene's examples from this cloud's labels."""
-        most = max(self.effort.examples // len(self.labelled), 1)
+        most = max(_EXAMPLES // len(self.labelled), 1)
         self.labels[scene] = sample_labels(self.scans[scene].description, cloud, most)
 
     def fit(self) -> tuple[Scorer | None, Scorer | None]:
         """From the labels, and what the clicks add to that."""
         parts, clicks = list(self.sample_labels().values()), self.clicks
-        source: list[object] = list(parts)
+        source = list(parts)
         if clicks and len(clicks) > MOST_CLICKS:
             source += [each.examples for _, each in sorted(self._clicks.items())]
             share = float(torch.cat([each.points for each in parts or [clicks]]).mean())
             parts, clicks = [*parts, replace(clicks, points=share * clicks.points)], None
-        if not _same_objects(source, self._prior[0]):
-            anchors = self.effort.anchors
-            prior = fit_labels(Examples.join(parts), self.classes, anchors) if parts else None
+        if list(map(id, source)) != list(map(id, self._prior[0])):
+            prior = fit_labels(Examples.join(parts), self.classes, self.anchors) if parts else None
             self._prior = source, prior
         prior = self._prior[1]
         return prior, fit_clicks(clicks, self.classes, prior) if clicks else None
@@ -172,7 +164,3 @@ class Learner:
     def _known(self, parts: Iterable[Scorer]) -> Tensor:
         labels = torch.cat([each.anchors.label for each in parts])
         return labels.bincount(minlength=self.classes) > 0
-
-
-def _same_objects(ours: list[object], theirs: object) -> bool:
-    return isinstance(theirs, list) and list(map(id, ours)) == list(map(id, theirs))

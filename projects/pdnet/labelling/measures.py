@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 
 from pdnet.labelling.graph import Graph
-from pdnet.labelling.supervoxels import Patches, averaging, cells_of
-from pdnet.scenes.shape import neighbourhoods
+from pdnet.labelling.supervoxels import Patches, cell_shapes, cells_of
 
 SHAPE, PLACE = 13, 21
 """The widths of what `measure` gives."""
@@ -70,9 +69,7 @@ def measure(patches: Patches, means: Means, graph: Graph, side: float) -> tuple[
 
 def _form(xyz: np.ndarray) -> np.ndarray:
     """(S, 3) how level, linear and scattered the dozen unit cubes around each point are."""
-    cell = cells_of(xyz)
-    means = averaging(cell) @ xyz
-    near = neighbourhoods(means, np.ones(len(means)), 1)
+    near, cell = cell_shapes(xyz)
     return np.column_stack([abs(near.normal[:, 2]), near.linearity, near.scatter])[cell]
 
 

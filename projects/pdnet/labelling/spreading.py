@@ -51,7 +51,7 @@ class Labelling:
 
 def likelihoods(scores: Tensor, known: Tensor) -> Tensor:
     """(n, K) probabilities, which are 0 for the classes that are not (K,) `known`."""
-    # A CPU's `softmax` over so few columns takes five times as long.
+    # A CPU's `softmax` is slow over so few columns.
     odds = (SHARPNESS * scores).clamp_(-60, 60).exp_().mul_(known)
     return odds.div_(odds @ odds.new_ones(len(known), 1))
 

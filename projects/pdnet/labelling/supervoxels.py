@@ -7,6 +7,8 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from pdnet.formats.table import CHUNK
+from pdnet.scenes.fields import intensity_levels
+from pdnet.scenes.shape import Neighbourhoods, neighbourhoods
 
 _SEEDS = 6  # nearest ones, among which a point chooses
 _NEIGHBOURS = 10
@@ -37,7 +39,7 @@ def tones(colour: np.ndarray, intensity: np.ndarray) -> np.ndarray:
     Without colour, the rank of the intensity is the brightness.
     """
     if not np.ptp(colour[:: len(colour) // 10_000 + 1], axis=0).any():
-        levels = np.unique(np.quantile(intensity.astype(np.float32), np.linspace(0, 1, 17)))
+        levels = intensity_levels(intensity)
         rank = np.interp(intensity, levels, np.linspace(0, 2, len(levels)))
         return np.outer(rank, (1, 0, 0)).astype(np.float32)
     mix = np.array([[0.6, 0.6, 0.6], [5, -5, 0], [2.5, 2.5, -5]], np.float32)
@@ -54,6 +56,12 @@ def averaging(group: np.ndarray) -> sparse.csr_array:
     """The (groups, N) matrix that takes each group's mean."""
     share = 1 / np.bincount(group).astype(np.float32)
     return sparse.csr_array((share[group], (group, np.arange(len(group), dtype=np.int32))))
+
+
+def cell_shapes(xyz: np.ndarray) -> tuple[Neighbourhoods, np.ndarray]:
+    """The shape around each unit cube that has points, and (N,) each point's cube."""
+    means = averaging(cell := cells_of(xyz)) @ xyz
+    return neighbourhoods(means, np.ones(len(means)), 1), cell
 
 
 def middles(xyz: np.ndarray, group: np.ndarray) -> np.ndarray:

@@ -8,13 +8,13 @@ import numpy as np
 from matplotlib import colormaps
 
 from pdnet.apis.prediction import Prediction
-from pdnet.labelling.supervoxels import averaging, cells_of, tones
+from pdnet.labelling.supervoxels import cell_shapes, tones
 from pdnet.page import picking
 from pdnet.palette import make_palette
 from pdnet.scenes import IGNORE
 from pdnet.scenes.locating import Locator
+from pdnet.scenes.rendered import SUN
 from pdnet.scenes.scale import measure_scale
-from pdnet.scenes.shape import neighbourhoods
 
 LAYERS = ('labels', 'colour', 'doubt')
 MOST_POINTS = 1_000_000
@@ -164,10 +164,8 @@ class Canvas:
 
     def _lit(self) -> np.ndarray:
         """(N, 1) greys from the surface's slant, and without colour from any intensity."""
-        cell = cells_of(self._xyz / (side := max(self._size, 1.5 * self._scale.voxel_size)))
-        means = averaging(cell) @ self._xyz
-        normal = neighbourhoods(means, np.ones(len(means)), side).normal
-        grey = (60 + 50 * abs(normal[:, 2]) + 120 * abs(normal @ (0.48, 0.28, 0.83)))[cell]
+        near, cell = cell_shapes(self._xyz / max(self._size, 1.5 * self._scale.voxel_size))
+        grey = (60 + 50 * abs(near.normal[:, 2]) + 120 * abs(near.normal @ SUN))[cell]
         cloud = self.locator.cloud
         if cloud.intensity is not None and cloud.has('intensity') and not cloud.has('colour'):
             grey *= 0.5 + 0.3 * tones(cloud.colour[self._rows], cloud.intensity[self._rows])[:, 0]

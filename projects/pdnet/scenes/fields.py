@@ -71,3 +71,8 @@ def intensity_of(table: np.ndarray) -> np.ndarray | None:
     if peak > 1 and (values == np.rint(values)).all():
         values /= 255 if peak <= 255 else max(peak, 65535)
     return values
+
+
+def intensity_levels(intensity: np.ndarray) -> np.ndarray:
+    """Its distinct quantiles, since scanners differ in range and curve."""
+    return np.unique(np.quantile(intensity.astype(np.float32), np.linspace(0, 1, 17)))

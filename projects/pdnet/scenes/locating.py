@@ -5,7 +5,6 @@ from functools import cached_property
 from unicodedata import normalize
 
 import numpy as np
-from scipy import ndimage
 from scipy.spatial import KDTree
 
 from pdnet.errors import InputError
@@ -35,24 +34,18 @@ class Locator:
 
     def nearest(self, world: np.ndarray, within: float = np.inf) -> np.ndarray:
         """(C,) the usable point nearest to each place in metres with z up; -1 if none is near."""
+        if not len(world):
+            return np.empty(0, np.int64)
         low, side, cells = self._grid
         xyz, wanted = world - self.cloud.origin, np.zeros((_CELLS + 4,) * 3, bool)
-        if not len(xyz):
-            return np.empty(0, np.int64)
-        own = _cells(xyz, low, side)
-        if len(own) > _CELLS:
-            wanted.flat[own] = True
-            wanted = ndimage.maximum_filter(wanted, 3)
-        else:
-            steps = np.tensordot(wanted.strides, np.mgrid[-1:2, -1:2, -1:2], 1).ravel()
-            wanted.flat[own[:, None] + steps] = True
+        steps = np.tensordot(wanted.strides, np.mgrid[-1:2, -1:2, -1:2], 1).ravel()
+        wanted.flat[np.unique(_cells(xyz, low, side))[:, None] + steps] = True
         wanted.flat[0] = False  # where the unusable points are
         rows = np.flatnonzero(wanted.ravel().take(cells))
-        near = self.cloud.xyz[rows]
         if len(xyz) <= _FEW and len(rows):  # near a scanner, these cells hold much of the cloud
-            rows = rows[
-                [np.einsum('ij,ij->i', d := near - at, d).argmin() for at in xyz.astype('f4')]
-            ]
+            near = self.cloud.xyz[rows]
+            offsets = (near - place for place in xyz.astype(np.float32))
+            rows = rows[[np.einsum('ij,ij->i', each, each).argmin() for each in offsets]]
         tree = KDTree(self.cloud.xyz[rows], balanced_tree=False, compact_nodes=False)
         return np.append(rows, -1)[tree.query(xyz, distance_upper_bound=min(side, within))[1]]
 

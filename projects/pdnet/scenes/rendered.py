@@ -11,6 +11,7 @@ from pdnet.geometry.cameras import project
 from pdnet.geometry.splats import Discs, Fragments, rasterise
 from pdnet.geometry.visibility import in_frame
 from pdnet.scenes.coverage import frusta, reach
+from pdnet.scenes.fields import intensity_levels
 from pdnet.scenes.frames import Frame, FrameImages, FrameSource
 from pdnet.scenes.placement import Placer
 from pdnet.scenes.surface import Surface
@@ -22,7 +23,7 @@ _WIDEST_HOLE = 1 / 32  # of the image's width
 _DIM = 0.25  # of full brightness
 _BACKGROUND = (225.0, 230.0, 238.0)
 
-_SUN = (0.48, 0.28, 0.83)
+SUN = (0.48, 0.28, 0.83)
 _TINT_HEIGHTS = (0, 4, 16, 64)  # voxels
 _TINTS = ((170, 160, 150), (225, 200, 160), (190, 220, 190), (190, 205, 250))
 
@@ -44,7 +45,7 @@ class RenderedFrames(FrameSource):
         if self._coloured:
             return rows['colour'].astype(np.float32)
         normal = rows['normal'] / 127
-        shade = 0.45 + 0.25 * abs(normal[:, 2]) + 0.3 * abs(normal @ _SUN)
+        shade = 0.45 + 0.25 * abs(normal[:, 2]) + 0.3 * abs(normal @ SUN)
         if len(ranks := self._intensities) > 1:
             shade *= np.interp(rows['intensity'], ranks, np.linspace(0.35, 1.1, len(ranks)))
         tints = [np.interp(rows['height'][:, -1], _TINT_HEIGHTS, of) for of in np.transpose(_TINTS)]
@@ -70,9 +71,7 @@ class RenderedFrames(FrameSource):
 
     @cached_property
     def _intensities(self) -> np.ndarray:
-        """Their quantiles, since scanners differ in range and curve."""
-        values = self.surface.probes['intensity'].astype(np.float32)
-        return np.unique(np.quantile(values, np.linspace(0, 1, 17)))
+        return intensity_levels(self.surface.probes['intensity'])
 
 
 class _Rendering(FrameImages):

@@ -168,11 +168,8 @@ class Surface:
         return np.flatnonzero(np.square(gap).sum(1) <= radius**2)
 
     def columns_inside(self, planes: np.ndarray) -> np.ndarray:
-        """Those that may reach into any of V volumes, in which (V, F, 4) planes are positive."""
-        inside = np.zeros(len(self._middle), bool)
-        for normals, offsets in zip(planes[..., :3], planes[..., 3], strict=True):
-            inside |= (self._middle @ normals.T + self._half @ abs(normals.T) >= -offsets).all(1)
-        return np.flatnonzero(inside)
+        """Those that may reach into any of these volumes; see `boxes_inside`."""
+        return boxes_inside(self._middle, self._half, planes)
 
     def rows(self, columns: np.ndarray) -> np.ndarray:
         """A copy of these columns' part of the table."""
@@ -180,6 +177,14 @@ class Surface:
 
     def probe_indices(self, columns: np.ndarray) -> np.ndarray:
         return _ranges(self._probes, columns)
+
+
+def boxes_inside(middle: np.ndarray, half: np.ndarray, planes: np.ndarray) -> np.ndarray:
+    """The boxes that may reach into any of V volumes, in which (V, F, 4) planes are positive."""
+    inside = np.zeros(len(middle), bool)
+    for normals, offsets in zip(planes[..., :3], planes[..., 3], strict=True):
+        inside |= (middle @ normals.T + half @ abs(normals.T) >= -offsets).all(1)
+    return np.flatnonzero(inside)
 
 
 def _ranges(edges: np.ndarray, chosen: np.ndarray) -> np.ndarray:

@@ -31,12 +31,12 @@ class ClassList:
     def __init__(self, root: Path, records: Iterable[Record]) -> None:
         self.path, self.notes = root / 'classes.txt', list[str]()
         self._given = {code for each in records for code in each.get('given_codes', ())}
-        self._lines, self._classes = [_HEADING], Classes((), ())
+        self._lines, self.classes = [_HEADING], Classes((), ())
         if self.path.exists():
             lines = read_text(self.path).rstrip().splitlines()
             self._lines = [line for line in lines if line != _PLACEHOLDER]
             if _count(self._lines) or _PLACEHOLDER not in lines:
-                self._classes = read_classes(self.path)
+                self.classes = read_classes(self.path)
         self._ours = any(line.startswith(_HEADING) for line in self._lines)
         headings = ' '.join(line for line in self._lines if line.startswith(_HEADING))
         self._met = set(map(int, re.findall(r'\d+', headings)))
@@ -44,7 +44,7 @@ class ClassList:
     def refuse_clashes(self, las_codes: Iterable[int], where: Path) -> None:
         """LAS's code 2 is ground, and must not be read as a class that we gave that number."""
         for code in self._given.intersection(las_codes):
-            by_that_name = self._classes.codes is not None and code in ASPRS
+            by_that_name = self.classes.codes is not None and code in ASPRS
             if (name := self._owners().get(code)) and not by_that_name:
                 raise InputError(
                     f'{where}: its classification has {code}, which in {self.path} stands for '
@@ -68,19 +68,19 @@ class ClassList:
             self._add(lines)
 
     def _new_lines(self, names: Iterable[str], taken: Collection[int] = ()) -> list[str]:
-        known = set(map(_key, self._classes.names))
+        known = set(map(_key, self.classes.names))
         new = {_key(name): name for name in sorted(names) if _key(name) not in known}
         used, lines = {*self._met, *self._owners(), *taken, IGNORE}, []
         for key, name in new.items():
             standard = (code for code in ASPRS if ASPRS[code] == key)
             code = next(code for code in chain(standard, count(_FIRST_FREE)) if code not in used)
             used.add(code)
-            lines.append(name if self._classes.codes is None else f'{name} = {code}')
+            lines.append(name if self.classes.codes is None else f'{name} = {code}')
         return lines
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self._classes.names
+        return self.classes.names
 
     def add_class(self, name: str, taken: Collection[int]) -> None:
         """Add a class that its user has named, with none of the `taken` codes."""
@@ -94,7 +94,7 @@ class ClassList:
         if old not in self.names:
             raise InputError(f'{self.path} has no class {old!r}')
         self._require_free(new, old)
-        own = re.compile(rf'^\s*{re.escape(old)}(?=\s*{"=" if self._classes.codes else "$"})')
+        own = re.compile(rf'^\s*{re.escape(old)}(?=\s*{"=" if self.classes.codes else "$"})')
         lines = [own.sub(lambda _: new, line) for line in self._lines]
         self._require_names(lines, tuple(new if name == old else name for name in self.names))
         return lines
@@ -125,8 +125,8 @@ class ClassList:
             self._add([])
 
     def _owners(self) -> dict[int, str]:
-        names = self._classes.names
-        codes = self._classes.codes or [(label,) for label in range(len(names))]
+        names = self.classes.names
+        codes = self.classes.codes or [(label,) for label in range(len(names))]
         return {code: name for name, own in zip(names, codes, strict=True) for code in own}
 
     def _add(self, added: Sequence[str]) -> None:
@@ -138,7 +138,7 @@ class ClassList:
                 'List the codes to keep there, or name the right field with --label-field'
             )
         write_lines(self.path, lines if total else [*lines, _PLACEHOLDER])
-        self._lines, self._classes = lines, read_classes(self.path) if total else self._classes
+        self._lines, self.classes = lines, read_classes(self.path) if total else self.classes
         if shown := ''.join(f'\n    {line}' for line in added):
             self.notes.append(f'{self.path} has new lines; check them, or rename:{shown}')
 
